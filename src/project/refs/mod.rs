@@ -1,0 +1,227 @@
+//! Refs and reflogs, whichever way the repository stores them.
+
+mod files;
+mod reftable;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use gix::{
+    ObjectId,
+    bstr::{BStr, BString, ByteSlice},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Locker, repo::Repo};
+use crate::base::{
+    codec::{self, Coded},
+    error::{Context, Result},
+};
+
+pub const STASH: &str = "refs/stash";
+
+/// The refs outside `refs/` that an operation in progress keeps.
+const OPERATION_REFS: [&str; 7] = [
+    "AUTO_MERGE",
+    "BISECT_EXPECTED_REV",
+    "BISECT_HEAD",
+    "CHERRY_PICK_HEAD",
+    "MERGE_AUTOSTASH",
+    "REBASE_HEAD",
+    "REVERT_HEAD",
+];
+const WORKTREE_PREFIXES: [&str; 3] = ["refs/bisect/", "refs/rewritten/", "refs/worktree/"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Target {
+    Id(ObjectId),
+    Symbolic(BString),
+}
+
+pub type Refs = BTreeMap<BString, Target>;
+
+/// One entry of a reflog.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogEntry {
+    #[serde(with = "codec")]
+    pub id: ObjectId,
+    /// `Name <email> seconds zone`
+    #[serde(with = "codec")]
+    pub signature: BString,
+    #[serde(with = "codec")]
+    pub message: BString,
+}
+
+impl Target {
+    pub fn id(&self) -> Option<ObjectId> {
+        if let Target::Id(id) = self { Some(*id) } else { None }
+    }
+
+    pub fn branch(&self) -> Option<&BStr> {
+        if let Target::Symbolic(name) = self { Some(name.as_ref()) } else { None }
+    }
+
+    /// Reads the form that a loose ref has.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        match text.trim_end().strip_prefix(b"ref: ") {
+            Some(name) => Some(Target::Symbolic(name.into())),
+            None => ObjectId::from_hex(text.trim_end()).ok().map(Target::Id),
+        }
+    }
+
+    pub fn line(&self) -> BString {
+        match self {
+            Target::Id(id) => format!("{id}\n").into(),
+            Target::Symbolic(name) => [b"ref: ", name.as_slice(), b"\n"].concat().into(),
+        }
+    }
+}
+
+impl Coded for Target {
+    type Form = String;
+    fn encode(&self) -> String {
+        BString::from(self.line().trim_end()).encode()
+    }
+    fn decode(form: String) -> Option<Self> {
+        Self::parse(&BString::decode(form)?)
+    }
+}
+
+/// Who we are in commits and reflogs, at `time` in milliseconds.
+pub fn signature(time: i64) -> String {
+    format!("snapfork <snapfork@localhost> {} +0000", time / 1000)
+}
+
+impl LogEntry {
+    pub fn ours(id: ObjectId, time: i64, message: &str) -> Self {
+        LogEntry { id, signature: signature(time).into(), message: message.into() }
+    }
+}
+
+/// Whether each worktree has a ref of this name to itself.
+pub fn is_per_worktree(name: &[u8]) -> bool {
+    !name.starts_with(b"refs/") || WORKTREE_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+/// Whether the ref only mirrors another repository's.
+pub fn is_remote(name: &[u8]) -> bool {
+    name.starts_with(b"refs/remotes/") || name.starts_with(b"refs/prefetch/")
+}
+
+/// `main` for `refs/heads/main`, and likewise for tags and remotes.
+pub fn short_name(name: &[u8]) -> &BStr {
+    let known = ["refs/heads/", "refs/tags/", "refs/remotes/"];
+    known.iter().find_map(|prefix| name.strip_prefix(prefix.as_bytes())).unwrap_or(name).as_bstr()
+}
+
+trait Backend {
+    fn get(&self, repo: &Repo, name: &[u8]) -> Result<Option<Target>>;
+    /// The refs whose names begin with `prefix`, which ends in a slash. Broken ones are left out.
+    fn list(&self, repo: &Repo, prefix: &str) -> Result<Refs>;
+    /// The refs that an operation in progress keeps for this worktree.
+    fn list_own(&self, repo: &Repo) -> Result<Refs>;
+    /// Oldest first.
+    fn log(&self, repo: &Repo, name: &str) -> Result<Vec<LogEntry>>;
+    fn set(&self, locker: &Locker, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()>;
+    fn append(&self, locker: &Locker, name: &str, entry: &LogEntry) -> Result<()>;
+    fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()>;
+    /// Makes the files that hold refs in a new Git directory, and sets `refs`, HEAD among them.
+    fn create(&self, locker: &Locker, refs: &Refs) -> Result<()>;
+    fn own_sources(&self, repo: &Repo) -> Vec<PathBuf>;
+    fn shared_sources(&self, repo: &Repo) -> Vec<PathBuf>;
+}
+
+impl Repo {
+    fn backend(&self) -> &'static dyn Backend {
+        // The directory says as much as `extensions.refStorage`, without reading any configuration.
+        if self.is_reftable() { &reftable::Reftable } else { &files::Files }
+    }
+
+    pub fn is_reftable(&self) -> bool {
+        self.common_dir.join("reftable").is_dir()
+    }
+
+    pub fn find_ref(&self, name: impl AsRef<[u8]>) -> Result<Option<Target>> {
+        self.backend().get(self, name.as_ref())
+    }
+
+    pub fn head(&self) -> Result<Target> {
+        self.find_ref("HEAD")?.context("HEAD is damaged")
+    }
+
+    /// The object that `name` leads to, through symbolic refs.
+    pub fn resolve_ref(&self, name: impl AsRef<[u8]>) -> Result<Option<ObjectId>> {
+        let mut target = self.find_ref(name)?;
+        for _ in 0..5 {
+            if let Some(Target::Symbolic(name)) = &target {
+                target = self.find_ref(name)?;
+            }
+        }
+        Ok(target.and_then(|target| target.id()))
+    }
+
+    /// The refs that all worktrees share, except the stash, which is read through its log.
+    pub fn shared_refs(&self) -> Result<Refs> {
+        let mut refs = self.backend().list(self, "refs/")?;
+        refs.retain(|name, _| !is_per_worktree(name) && name != STASH);
+        Ok(refs)
+    }
+
+    /// HEAD, and the refs of an operation in progress.
+    pub fn own_refs(&self) -> Result<Refs> {
+        let mut refs = self.backend().list_own(self)?;
+        refs.insert("HEAD".into(), self.head()?);
+        Ok(refs)
+    }
+
+    pub fn reflog(&self, name: &str) -> Result<Vec<LogEntry>> {
+        self.backend().log(self, name)
+    }
+
+    /// Oldest first.
+    pub fn stashes(&self) -> Result<Vec<LogEntry>> {
+        let Some(tip) = self.resolve_ref(STASH)? else { return Ok(Vec::new()) };
+        let mut stashes = self.reflog(STASH)?;
+        // `git reflog expire --all` empties the list and leaves the ref.
+        if stashes.is_empty() {
+            stashes.push(LogEntry::ours(tip, 0, ""));
+        }
+        Ok(stashes)
+    }
+
+    /// The files that change when [`Self::own_refs`] does.
+    pub fn own_ref_sources(&self) -> Vec<PathBuf> {
+        self.backend().own_sources(self)
+    }
+
+    /// The files that change when [`Self::shared_refs`] or [`Self::stashes`] does.
+    pub fn shared_ref_sources(&self) -> Vec<PathBuf> {
+        self.backend().shared_sources(self)
+    }
+
+    /// The file that changes when this worktree's HEAD does.
+    pub fn head_source(&self) -> PathBuf {
+        self.git_dir.join(if self.is_reftable() { "reftable/tables.list" } else { "HEAD" })
+    }
+}
+
+impl Locker<'_> {
+    /// Sets up the refs of a new repository or linked worktree.
+    pub fn create_refs(&self, refs: &Refs, reftable: bool) -> Result<()> {
+        if reftable { reftable::Reftable.create(self, refs) } else { files::Files.create(self, refs) }
+    }
+
+    /// Moves, creates or deletes a ref, unless it has moved from `old` meanwhile.
+    pub fn set_ref(&self, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()> {
+        self.repo().backend().set(self, name, old, new, why)
+    }
+
+    /// Points `name` at the entry's object and adds the entry to its log.
+    pub fn append_log(&self, name: &str, entry: &LogEntry) -> Result<()> {
+        self.repo().backend().append(self, name, entry)
+    }
+
+    /// Edits the log of `name` and points the ref at the last entry. With none left, both go.
+    pub fn rewrite_log(&self, name: &str, mut edit: impl FnMut(&mut Vec<LogEntry>)) -> Result<()> {
+        self.repo().backend().rewrite_log(self, name, &mut edit)
+    }
+}
