@@ -1,0 +1,226 @@
+//! Hard links to a repository's objects, as `git clone --local` makes them. They are instant, cost
+//! nothing while the repository has the same files, and keep its history when it loses them.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs::{self, File},
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use serde::{Deserialize, Serialize};
+use zerocopy::IntoBytes;
+
+use super::{Vault, odb};
+use crate::{
+    base::{
+        self,
+        durable::{self, Draft},
+        error::{IoContext, Result, list_if_exists},
+        path, platform,
+        stamp::{FsClock, Stamp},
+        work,
+    },
+    project::repo::Repo,
+};
+
+/// Where links are impossible, a snapshot copies this much itself and leaves the rest to maintenance.
+pub const COPY_AT_ONCE: u64 = 64 << 20;
+/// Above this many new files, one sync of the file system is quicker than one for each.
+const MAX_SYNCS: usize = 400;
+
+/// What is known of one repository's links. Losing it costs only time.
+#[derive(Default, Serialize, Deserialize)]
+struct Memo {
+    /// The stamps of the directories whose files are all linked, as digests.
+    done: BTreeSet<u64>,
+    /// Bytes that could be neither linked nor copied.
+    pending: u64,
+}
+
+struct Linker {
+    /// Bytes that may still be copied.
+    allowance: AtomicU64,
+    pending: AtomicU64,
+}
+
+impl Vault {
+    /// Where the Git LFS objects of the repository at `repo` in the project are kept.
+    pub fn lfs_dir(&self, repo: &[u8]) -> PathBuf {
+        self.dir().join("lfs").join(base::key(repo))
+    }
+
+    /// Bytes of Git history that only the project holds, because the vault is on another file system.
+    pub fn unlinked_bytes(&self) -> u64 {
+        let memos = list_if_exists(self.dir().join("links")).unwrap_or_default();
+        memos.iter().filter_map(|file| durable::read_json::<Memo>(&file.path()).ok()?).map(|memo| memo.pending).sum()
+    }
+
+    /// Durably links whatever `repo` has gained, copying up to `allowance` bytes where it cannot.
+    pub fn link(&self, repo: &Repo, repo_path: &[u8], clock: FsClock, allowance: u64) -> Result<()> {
+        let to = self.objects_dir(repo.config()?.hash);
+        let memo_path = self.dir().join("links").join(base::key(path::bytes(&repo.common_dir)));
+        let old: Memo = durable::read_json(&memo_path).ok().flatten().unwrap_or_default();
+
+        let mut dirs = object_dirs(repo, &to)?;
+        let lfs = repo.common_dir.join("lfs/objects");
+        for dir in walkdir::WalkDir::new(&lfs).min_depth(2).max_depth(2).into_iter().flatten() {
+            dirs.push((self.lfs_dir(repo_path).join(dir.relative_path()), dir.into_path()));
+        }
+
+        let mut new = Memo::default();
+        let mut changed = Vec::new();
+        for (to, from) in dirs {
+            let Ok(stamp) = Stamp::of_path(&from) else { continue };
+            let digest = xxhash_rust::xxh3::xxh3_64(stamp.as_bytes());
+            if old.done.contains(&digest) {
+                new.done.insert(digest);
+            } else {
+                changed.push((from, to, (!clock.is_racy(&stamp)).then_some(digest)));
+            }
+        }
+        let linker = Linker { allowance: allowance.into(), pending: 0.into() };
+        let mut written = Vec::new();
+        let link = |(from, to, digest): (PathBuf, PathBuf, Option<u64>)| Ok((linker.link_dir(&from, &to)?, digest));
+        for ((files, is_complete), digest) in work::map(changed.len() > 32, changed, link)? {
+            written.extend(files);
+            new.done.extend(digest.filter(|_| is_complete));
+        }
+        // A new pack usually replaces old ones, which are then ours alone to hold.
+        let is_repacked = !old.done.is_empty() && written.iter().any(|file| file.extension() == Some("pack".as_ref()));
+        if is_repacked || linker.pending.load(Relaxed) > old.pending {
+            self.schedule_maintenance(0);
+        }
+        // Git does not sync loose objects, and a step must not name one that a power cut can empty.
+        sync_all(self.dir(), written)?;
+
+        new.pending = linker.pending.into_inner();
+        if (&new.done, new.pending) != (&old.done, old.pending) {
+            durable::create_private_dir(&self.dir().join("links"))?;
+            fs::write(&memo_path, serde_json::to_vec(&new)?).cannot("write", &memo_path)?;
+        }
+        Ok(())
+    }
+
+    /// Gives `repo` back the Git LFS objects that it has lost.
+    pub fn return_lfs(&self, repo: &Repo, repo_path: &[u8]) -> Result<()> {
+        let linker = Linker { allowance: u64::MAX.into(), pending: 0.into() };
+        for dir in walkdir::WalkDir::new(self.lfs_dir(repo_path)).min_depth(2).max_depth(2).into_iter().flatten() {
+            let to = repo.common_dir.join("lfs/objects").join(dir.relative_path());
+            fs::create_dir_all(&to).cannot("create", &to)?;
+            linker.link_dir(dir.path(), &to)?;
+        }
+        Ok(())
+    }
+}
+
+/// Links the objects of `repo` into the new object directory `to`. Returns whether that was all of them.
+pub fn share_objects(repo: &Repo, to: &Path) -> Result<bool> {
+    let (linker, mut is_complete) = (Linker { allowance: 0.into(), pending: 0.into() }, true);
+    for (to, from) in object_dirs(repo, to)? {
+        is_complete &= linker.link_dir(&from, &to)?.1;
+    }
+    Ok(is_complete)
+}
+
+/// Each directory that holds objects of `repo`, after its counterpart in the object directory `to`.
+fn object_dirs(repo: &Repo, to: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut dirs = Vec::new();
+    for from in repo.object_dirs() {
+        // Packs last, so that what a concurrent repack moves into one is not missed.
+        let loose = odb::fan_out(&from)?.into_iter();
+        dirs.extend(loose.chain([from.join("pack")]).map(|dir| (to.join(dir.file_name().unwrap_or_default()), dir)));
+    }
+    Ok(dirs)
+}
+
+fn sync_all(vault: &Path, files: Vec<PathBuf>) -> Result<()> {
+    if files.len() > MAX_SYNCS {
+        return File::open(vault).and_then(|dir| platform::sync_file_system(&dir)).cannot("sync", vault);
+    }
+    let opened: Vec<_> = files.iter().filter_map(|path| File::open(path).ok()).inspect(platform::start_sync).collect();
+    opened.iter().try_for_each(platform::sync).cannot("sync", vault)?;
+    let dirs: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors().skip(1).take(2)).collect();
+    dirs.into_iter().try_for_each(durable::sync)
+}
+
+impl Linker {
+    /// Returns the files it made, and whether that was all of them.
+    fn link_dir(&self, from: &Path, to: &Path) -> Result<(Vec<PathBuf>, bool)> {
+        let mut groups: Vec<Vec<PathBuf>> = Vec::new();
+        if from.ends_with("pack") {
+            // Only these two: a linked multi-pack index would describe packs that come and go.
+            let packs = odb::packs_in(from.parent().expect("it is in an object directory"))?;
+            groups.extend(packs.into_iter().map(|pack| vec![pack.clone(), pack.with_extension("idx")]));
+        } else {
+            let present: HashSet<_> = list_if_exists(to)?.iter().map(fs::DirEntry::file_name).collect();
+            let is_object = |name: &std::ffi::OsStr| name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit);
+            let files = list_if_exists(from)?.into_iter();
+            let new = files.filter(|file| is_object(&file.file_name()) && !present.contains(&file.file_name()));
+            groups.extend(new.map(|file| vec![file.path()]));
+        }
+        if !groups.is_empty() {
+            durable::create_private_dir(to)?;
+        }
+        let (mut written, mut is_complete) = (Vec::new(), true);
+        for group in groups {
+            for file in group {
+                let link = to.join(file.file_name().expect("it was listed"));
+                match self.link_file(&file, &link)? {
+                    Outcome::Made => written.push(link),
+                    Outcome::Present => {}
+                    Outcome::Later => {
+                        is_complete = false;
+                        break;
+                    }
+                }
+            }
+        }
+        Ok((written, is_complete))
+    }
+
+    fn link_file(&self, from: &Path, to: &Path) -> Result<Outcome> {
+        let error = match fs::hard_link(from, to) {
+            Ok(()) => return Ok(Outcome::Made),
+            Err(error) => error,
+        };
+        // Git may have repacked it away since the listing.
+        let Ok(source) = Stamp::of_path(from) else { return Ok(Outcome::Later) };
+        let draft = to.with_file_name(format!("tmp_{}", base::random_id()));
+        match error.kind() {
+            ErrorKind::AlreadyExists => {
+                // A repack can give the same name a new file, and the old one would then be ours alone.
+                let is_stale =
+                    Stamp::of_path(to).is_ok_and(|link| !link.is_same_file(&source) && link.size == source.size);
+                let relinked = is_stale && fs::hard_link(from, &draft).is_ok();
+                if relinked {
+                    durable::sync(&draft)?;
+                    fs::rename(&draft, to).cannot("write", to)?;
+                }
+                Ok(Outcome::Present)
+            }
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::ReadOnlyFilesystem => {
+                Err(error).cannot("write", to)
+            }
+            _ if to.exists() => Ok(Outcome::Present),
+            _ if self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(source.size)).is_err() => {
+                self.pending.fetch_add(source.size, Relaxed);
+                Ok(Outcome::Later)
+            }
+            _ => {
+                let Ok(mut input) = File::open(from) else { return Ok(Outcome::Later) };
+                let mut draft = Draft::create(draft, 0o444)?;
+                std::io::copy(&mut input, &mut draft.file).cannot("write", to)?;
+                draft.sync()?;
+                draft.rename(to).map(|()| Outcome::Made)
+            }
+        }
+    }
+}
+
+enum Outcome {
+    Made,
+    Present,
+    Later,
+}

@@ -1,0 +1,70 @@
+//! The paths that have ever been private. They stay so until Git tracks them, which is why a
+//! deleted `.gitignore` publishes nothing.
+
+use std::{
+    collections::HashSet,
+    fs::OpenOptions,
+    io::Write,
+    path::PathBuf,
+    sync::{Mutex, OnceLock},
+};
+
+use gix::bstr::{BString, ByteSlice};
+
+use super::Vault;
+use crate::base::{
+    durable,
+    error::{IoContext, Result, anyhow, read_if_exists},
+    platform,
+};
+
+/// Short-lived files with random names would otherwise grow the list without end.
+const MAX_KEPT: usize = 200_000;
+
+pub struct PrivatePaths {
+    file: PathBuf,
+    known: OnceLock<Result<HashSet<BString>>>,
+    added: Mutex<Vec<u8>>,
+}
+
+impl PrivatePaths {
+    pub fn of(vault: &Vault) -> Self {
+        PrivatePaths { file: vault.dir().join("private"), known: OnceLock::new(), added: Mutex::default() }
+    }
+
+    fn read(&self) -> Result<Vec<BString>> {
+        let bytes = read_if_exists(&self.file)?.unwrap_or_default();
+        Ok(bytes.split_str("\0").filter(|path| !path.is_empty()).map(BString::from).collect())
+    }
+
+    pub fn contains(&self, path: &[u8]) -> Result<bool> {
+        let known = self.known.get_or_init(|| Ok(self.read()?.into_iter().collect()));
+        Ok(known.as_ref().map_err(|error| anyhow!("{error:#}"))?.contains(path.as_bstr()))
+    }
+
+    pub fn add(&self, path: &[u8]) -> Result<()> {
+        if !self.contains(path)? {
+            // The separator comes first too, so that a torn append cannot swallow the next path.
+            self.added.lock().expect("no holder panics").extend([b"\0", path, b"\0"].concat());
+        }
+        Ok(())
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let added = std::mem::take(&mut *self.added.lock().expect("no holder panics"));
+        if added.is_empty() {
+            return Ok(());
+        }
+        let mut file = OpenOptions::new().append(true).create(true).open(&self.file).cannot("write", &self.file)?;
+        file.write_all(&added).and_then(|()| platform::sync(&file)).cannot("write", &self.file)
+    }
+
+    /// Forgets the oldest paths of a very long list. The caller keeps all writers out.
+    pub fn trim(&self) -> Result<()> {
+        let paths = self.read()?;
+        match paths.len().checked_sub(MAX_KEPT) {
+            Some(excess @ 1..) => durable::replace(&self.file, &gix::bstr::join("\0", &paths[excess..])),
+            _ => Ok(()),
+        }
+    }
+}
