@@ -1,0 +1,105 @@
+//! Turns a worktree into a state in the vault.
+//!
+//! A capture reads the Git state of each repository, walks the tree comparing metadata with the
+//! cache (`scan`, `classify`), and then reads and stores what differs (`store`).
+
+pub mod cache;
+mod classify;
+pub mod dirty;
+mod git_state;
+mod node;
+pub mod policy;
+pub mod publish;
+mod read;
+mod rules;
+mod scan;
+mod scope;
+pub mod sqlite;
+mod store;
+
+use std::collections::HashMap;
+
+use gix::bstr::BString;
+
+use self::{
+    cache::{Cache, Memo, Update},
+    dirty::Dirty,
+    policy::Policy,
+    scan::Scan,
+    scope::Scopes,
+};
+pub use self::{
+    git_state::{OPERATION_FILES, read_git_files},
+    scan::TEMPORARY_PREFIX,
+};
+use crate::{
+    base::{
+        error::Result,
+        progress::Progress,
+        stamp::{FsClock, Stamp},
+    },
+    project::{Project, settings::Settings},
+    vault::{Vault, content::Content, objects::Objects, private::PrivatePaths, record::State, repo_state::RepoState},
+};
+
+/// Files that the caller has just written, and so need not be read.
+pub type Known = HashMap<BString, (Stamp, Content)>;
+
+/// How hard to look.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Effort {
+    /// Trusts that a directory which was too large still is, unless its own metadata changed.
+    Quick,
+    Full,
+    /// Lists every directory, as is right before anything is overwritten.
+    Thorough,
+}
+
+pub struct Capture<'a> {
+    pub project: &'a Project,
+    pub settings: &'a Settings,
+    pub vault: &'a Vault,
+    pub objects: &'a Objects,
+    pub progress: &'a dyn Progress,
+    /// Taken before the capture: a file written during it then counts as racy and is read again.
+    pub clock: FsClock,
+    pub effort: Effort,
+    pub known: &'a Known,
+}
+
+pub struct Captured {
+    pub state: State,
+    pub repos: Vec<RepoState>,
+    pub warnings: Vec<String>,
+    /// To be written once the state is durable.
+    pub update: Update,
+}
+
+impl Capture<'_> {
+    /// Looks at the `dirty` paths, and takes the rest from `cache`.
+    pub fn run(&self, cache: &Cache, mut dirty: Dirty) -> Result<Captured> {
+        let policy = Policy::new(self);
+        let private = PrivatePaths::of(self.vault);
+        let scopes = Scopes::refresh(self, cache.memo(), &mut dirty)?;
+        let scan = Scan::new(self, cache, &policy, &private, &scopes, &dirty)?;
+        let mut root = scan.walk(&dirty)?;
+        scan.store(&mut root)?;
+        self.progress.finish();
+        if !self.objects.is_preview() {
+            private.save()?;
+        }
+
+        let (memos, warnings) = scopes.finish();
+        let repos: Vec<_> = memos.iter().map(|memo| memo.state.clone()).collect();
+        let own = repos.first().filter(|repo| repo.path.is_empty() && repo.hash() == self.objects.hash());
+        let unchanged = cache.memo().filter(|memo| memo.repos.iter().map(|memo| &memo.state).eq(&repos));
+        let state = State {
+            files: root.entry.and_then(|entry| entry.dir()).expect("the root is a directory"),
+            git: unchanged.map_or_else(|| self.objects.put_json(&repos), |memo| Ok(memo.state.git))?,
+            public: own.map(|_| root.below.public.map_or(self.objects.hash().empty_tree(), |(_, id)| id)),
+            head: own.and_then(|repo| repo.shared.head),
+        };
+        let update = cache.update(root, Memo::new(state, policy.digest, memos))?;
+        Ok(Captured { state, repos, warnings, update })
+    }
+}
