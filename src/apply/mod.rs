@@ -1,0 +1,16 @@
+//! The one place that writes the user's files and refs.
+//!
+//! `restore`, `merge` and `git_target` work out what is wanted, from trees and states alone. `plan`
+//! drops what cannot be done safely. `files`, `git` and `rebuild` then do it, under a `journal`.
+
+pub mod files;
+pub mod git;
+pub mod git_target;
+pub mod journal;
+pub mod merge;
+pub mod plan;
+pub mod rebuild;
+mod renames;
+pub mod restore;
+pub mod transfer;
+pub mod write;

@@ -1,0 +1,160 @@
+//! Creates files from the vault, in places where nothing is yet.
+
+use std::{
+    collections::{HashMap, HashSet},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+use gix::bstr::{BString, ByteSlice};
+use rustix::fs::AtFlags;
+
+use crate::{
+    base::{
+        copy::{self, Copier},
+        error::{Context, IoContext, Result, ensure},
+        path,
+        progress::Progress,
+        stamp::Stamp,
+        text, work,
+    },
+    capture::Known,
+    vault::{
+        content::Content,
+        objects::Objects,
+        tree::{Body, Entry},
+    },
+};
+
+pub struct Writer<'a> {
+    objects: &'a Objects,
+    progress: &'a dyn Progress,
+    /// A worktree to copy from where it has the same bytes, which beats unpacking them.
+    source: Option<(OwnedFd, &'a Known)>,
+    /// The files' time, if not now.
+    mtime: Option<i64>,
+    copier: Copier,
+}
+
+/// One thing to create: where it goes now, and the path it will have in the worktree.
+pub struct Item<'a> {
+    pub place: BString,
+    pub path: &'a BString,
+    pub entry: Entry,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(objects: &'a Objects, progress: &'a dyn Progress) -> Self {
+        Writer { objects, progress, source: None, mtime: None, copier: Copier::default() }
+    }
+
+    pub fn copying_from(self, root: &std::path::Path, known: &'a Known) -> Self {
+        Writer { source: copy::open_dir(rustix::fs::CWD, root).ok().map(|root| (root, known)), ..self }
+    }
+
+    pub fn dated(self, mtime: i64) -> Self {
+        Writer { mtime: Some(mtime), ..self }
+    }
+
+    /// Creates the items below `root`, directories before what is in them, and returns the files.
+    pub fn create(&self, root: &std::path::Path, items: &[Item]) -> Result<Known> {
+        let open = |dir: &[u8]| super::files::open_dir(root, dir).cannot("write in", path::on_disk(root, dir));
+        let mut by_dir = ByDir::new();
+        for item in items.iter().filter(|item| item.entry.reason().is_none()) {
+            let is_safe = |name: &[u8]| !matches!(name, b"" | b"." | b"..");
+            ensure!(
+                item.place.split_str("/").all(is_safe),
+                "the vault names an unsafe path: {}",
+                text::escape(item.path)
+            );
+            by_dir.entry(path::split(&item.place).0).or_default().push(item);
+        }
+        self.progress.start("Writing files", items.len() as u64);
+        let made: HashSet<_> =
+            items.iter().filter(|item| item.entry.dir().is_some()).map(|item| item.place.as_slice()).collect();
+        let tops = by_dir.keys().copied().filter(|dir| !made.contains(dir)).collect();
+        let fill = |dir: &[u8]| self.fill(&open(dir)?, dir, &by_dir, items.len() > 48);
+        let known = work::map(items.len() > 48, tops, fill)?.into_iter().flatten().collect();
+        self.progress.finish();
+        Ok(known)
+    }
+
+    fn fill(
+        &self,
+        dir: &OwnedFd,
+        place: &[u8],
+        by_dir: &ByDir,
+        parallel: bool,
+    ) -> Result<Vec<(BString, (Stamp, Content))>> {
+        let items = by_dir.get(place).map_or(&[][..], Vec::as_slice);
+        // Two threads that create in one directory mostly wait for each other.
+        let (dirs, files): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| item.entry.dir().is_some());
+        let jobs = files.chunks(256).chain(dirs.chunks(1)).collect();
+        let run = |items: &[&Item]| {
+            let mut known = Vec::new();
+            for item in items {
+                let (name, failed) =
+                    (path::split(&item.place).1, || format!("cannot write {}", text::escape(item.path)));
+                self.progress.advance(1);
+                match item.entry.content() {
+                    Some(content) => {
+                        let stamp = self.create_file(dir.as_fd(), name, item, &content).with_context(failed)?;
+                        known.push((item.path.clone(), (stamp, content)));
+                    }
+                    None => {
+                        rustix::fs::mkdirat(dir, name, copy::mode(0o700)).with_context(failed)?;
+                        let made = copy::open_dir(dir, name).with_context(failed)?;
+                        known.extend(self.fill(&made, &item.place, by_dir, parallel)?);
+                        let _ = rustix::fs::fchmod(made, copy::mode(item.entry.perm));
+                    }
+                }
+            }
+            Ok(known)
+        };
+        Ok(work::map(parallel, jobs, run)?.into_iter().flatten().collect())
+    }
+
+    fn create_file(&self, dir: BorrowedFd, name: &[u8], item: &Item, content: &Content) -> Result<Stamp> {
+        if let Body::Link(_) = item.entry.body {
+            rustix::fs::symlinkat(self.objects.read_content(content)?, dir, name)?;
+            self.mtime
+                .map(|mtime| rustix::fs::utimensat(dir, name, &copy::times(mtime), AtFlags::SYMLINK_NOFOLLOW))
+                .transpose()?;
+            return Ok(Stamp::at(dir, name)?);
+        }
+        let file = match self.copy(dir, name, item, content)? {
+            Some(file) => file,
+            None => {
+                let mut file = copy::create(dir, name, item.entry.perm)?;
+                self.objects.copy_content(content, &mut file)?;
+                file
+            }
+        };
+        Ok(copy::finish(&file, item.entry.perm, self.mtime)?)
+    }
+
+    fn copy(&self, dir: BorrowedFd, name: &[u8], item: &Item, content: &Content) -> Result<Option<std::fs::File>> {
+        let source = self.source.as_ref().and_then(|(root, known)| {
+            let (stamp, _) = known.get(item.path).filter(|(stamp, has)| has.id == content.id && stamp.is_file())?;
+            Some((copy::open_file(root, item.path.as_slice()).ok()?, *stamp))
+        });
+        let Some((from, stamp)) = source else { return Ok(None) };
+        let copy = self.copier.file(&from, stamp.size, dir, name, item.entry.perm);
+        // Any write since the snapshot, during the copy too, has changed the stamp.
+        if Stamp::of(&from)? == stamp {
+            return Ok(Some(copy?));
+        }
+        rustix::fs::unlinkat(dir, name, AtFlags::empty())?;
+        Ok(None)
+    }
+
+    /// Fills the empty directory `root` with the tree `files`, or with the part of it at `paths`.
+    pub fn check_out(&self, root: &std::path::Path, files: gix::ObjectId, paths: &[BString]) -> Result<Known> {
+        let changes = self.objects.diff_within(self.objects.hash().empty_tree(), files, paths)?;
+        let items = changes
+            .iter()
+            .filter_map(|change| Some(Item { place: change.path.clone(), path: &change.path, entry: change.new? }));
+        self.create(root, &items.collect::<Vec<_>>())
+    }
+}
+
+type ByDir<'i> = HashMap<&'i [u8], Vec<&'i Item<'i>>>;
