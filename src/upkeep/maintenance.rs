@@ -1,0 +1,179 @@
+//! Keeps the disk bounded with no chore for the user. It starts by itself, apart from the command
+//! that called for it, and at the lowest priority.
+
+use gix::bstr::BString;
+
+use crate::{
+    base::{
+        self, durable,
+        error::{Result, list_if_exists, refuse, remove_if_exists},
+        platform,
+        progress::Silent,
+        stamp::Stamp,
+    },
+    capture::publish::Publisher,
+    fork::{self, spare},
+    ops::{
+        Access, Workspace,
+        gc::{self, Collected, Collector},
+        purge::Purged,
+    },
+    project::{Project, home::Home, registry, settings::Settings},
+    vault::{Lock, MAINTENANCE_INTERVAL, Vault, compact, retention::SAFETY_DAYS, usage::Usage},
+    watch::Watcher,
+};
+
+/// Over budget or not, a full collection is not repeated sooner than this.
+const MIN_INTERVAL: i64 = 60_000;
+/// After this long, a forked session is no longer tied to its fork.
+const SESSION_DAYS: i64 = 90;
+
+pub struct Maintained {
+    pub collected: Collected,
+    /// The automatic forks that were dropped.
+    pub dropped: Vec<String>,
+}
+
+/// Does now all that maintenance does for one project. `here` was opened for reading.
+pub fn collect(here: &Workspace, dry_run: bool) -> Result<Maintained> {
+    let _lock = (!dry_run).then(|| Lock::exclusive(&gc::lock_path(&here.vault))).transpose()?;
+    collect_locked(here, dry_run)
+}
+
+fn collect_locked(here: &Workspace, dry_run: bool) -> Result<Maintained> {
+    let (vault, mut dropped) = (&here.vault, Vec::new());
+    for abandoned in fork::drop::abandoned(here)? {
+        dropped.extend(
+            fork::drop::drop_fork(here, &abandoned, false, Access::unless(dry_run)).ok().map(|_| abandoned.name),
+        );
+    }
+    if !dry_run {
+        fork::drop::sweep(here)?;
+        let is_stale =
+            vault.spare().is_some_and(|spare| spare.mtime / 1_000_000 < base::now() - SAFETY_DAYS * base::DAY);
+        if is_stale || is_pressed(here)? {
+            spare::remove(vault)?;
+        }
+    }
+    Ok(Maintained { collected: Collector::new(&here.project, vault, &here.settings, dry_run)?.run()?, dropped })
+}
+
+/// Whether the vault is over its budget, or its disk nearly full.
+fn is_pressed(here: &Workspace) -> Result<bool> {
+    let retention = &here.settings.retention;
+    let is_full = platform::free_space(here.vault.dir()).is_some_and(|free| free < retention.min_free.as_u64());
+    Ok(is_full || Usage::of(&here.vault)?.total() > retention.budget.as_u64())
+}
+
+/// What is due for `project`, and for the vaults of projects that nobody works in any more.
+pub fn run_in_background(project: Project) -> Result<()> {
+    let home = project.home.clone();
+    if maintain(project, 0)? {
+        for (identity, place) in home.all_worktrees()?.into_iter().filter(|(_, place)| !place.linked) {
+            // One vault's trouble is no reason to neglect the others.
+            let _ = maintain(Project::known(&home, identity, place), base::DAY);
+        }
+        let is_old = |entry: &std::fs::DirEntry| {
+            Stamp::of_path(&entry.path())
+                .is_ok_and(|file| file.mtime / 1_000_000 < base::now() - SESSION_DAYS * base::DAY)
+        };
+        list_if_exists(crate::agent::sessions_dir(&home))?
+            .into_iter()
+            .filter(is_old)
+            .try_for_each(|entry| remove_if_exists(entry.path()))?;
+    }
+    Ok(())
+}
+
+/// Collects if that has been due for `overdue` milliseconds. Returns whether it did.
+fn maintain(project: Project, overdue: i64) -> Result<bool> {
+    let vault = Vault::open(&project)?;
+    let due = vault.maintenance_due().unwrap_or(0);
+    let is_due = due + overdue < base::now();
+    let Some(_lock) =
+        (is_due || overdue == 0).then(|| Lock::try_exclusive(&gc::lock_path(&vault))).transpose()?.flatten()
+    else {
+        return Ok(false);
+    };
+    let here = Workspace::open(project, Access::Read, &Silent)?;
+    let may_repeat = base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL;
+    let is_over = || Usage::of(&vault).is_ok_and(|usage| usage.total() > here.settings.retention.budget.as_u64());
+    // Past the first minute, being over budget is reason enough. Within it, only if the pins are not the cause.
+    if is_due || is_over() && (may_repeat || !vault.over_budget_flag().exists()) {
+        // So that a vault which cannot be collected is not tried at every step.
+        vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
+        let outcome = collect_locked(&here, false);
+        let report = vault.dir().join("maintenance-error");
+        match &outcome {
+            Ok(_) => remove_if_exists(report)?,
+            Err(error) => {
+                durable::replace(&report, format!("{error:#}").as_bytes()).and_then(|()| compact::join_packs(&vault))?
+            }
+        }
+        return outcome.map(|_| true);
+    }
+    compact::join_packs(&vault)?;
+    if Publisher::has_many_loose(&here.project) {
+        here.with_publisher(|publisher| publisher.pack_loose())?;
+    }
+    Ok(false)
+}
+
+/// Why the last maintenance in the background failed, if it did.
+pub fn last_error(vault: &Vault) -> Option<String> {
+    std::fs::read_to_string(vault.dir().join("maintenance-error")).ok()
+}
+
+/// Erases `paths` from every step of the project. `here` was opened for reading.
+pub fn purge(here: &Workspace, paths: &[BString], dry_run: bool) -> Result<Purged> {
+    if paths.iter().any(|path| path.is_empty()) {
+        return Err(refuse("that is the whole project").hint("`snapfork purge --project` forgets it").into());
+    }
+    let _lock = (!dry_run).then(|| Lock::exclusive(&gc::lock_path(&here.vault))).transpose()?;
+    if !dry_run {
+        // A step that is still to be published would bring the path back.
+        worktrees(&here.project)?.iter().for_each(|project| Watcher::of(project).stop());
+        spare::remove(&here.vault)?;
+    }
+    Collector::new(&here.project, &here.vault, &here.settings, dry_run)?.purge(paths)
+}
+
+fn worktrees(project: &Project) -> Result<Vec<Project>> {
+    let all = project.home.worktrees(&project.identity.vault)?.into_iter();
+    Ok(all.map(|(identity, place)| Project::known(&project.home, identity, place)).collect())
+}
+
+/// Stops the worktree's watcher and takes the hidden ref out of its repository. Returns the
+/// repository, if it is still this worktree's.
+fn withdraw(project: &Project) -> Result<Option<crate::project::repo::Repo>> {
+    Watcher::of(project).stop();
+    let Some(repo) =
+        project.repo().filter(|repo| registry::marked_as(&repo.git_dir).as_ref() == Some(&project.identity))
+    else {
+        return Ok(None);
+    };
+    Workspace::with_settings(project.clone(), Settings::default(), Access::Read, &Silent)?
+        .with_publisher(|publisher| publisher.withdraw())?;
+    Ok(Some(repo))
+}
+
+/// With no hooks left, nothing would keep the hidden refs from dangling once Git expires their logs.
+pub fn withdraw_everywhere(home: &Home) -> Result<()> {
+    for (identity, place) in home.all_worktrees()? {
+        let _ = withdraw(&Project::known(home, identity, place));
+    }
+    Ok(())
+}
+
+/// Forgets a whole project: its vault, its hidden refs and its markers. No working file is touched.
+pub fn forget(project: &Project) -> Result<()> {
+    let vault = Vault::open(project)?;
+    let _maintenance = Lock::exclusive(&gc::lock_path(&vault))?;
+    spare::remove(&vault)?;
+    for worktree in worktrees(project)? {
+        withdraw(&worktree)?.map(|repo| remove_if_exists(repo.git_dir.join(registry::MARKER))).transpose()?;
+        project.home.unregister(&worktree.identity, &worktree.root)?;
+    }
+    let _writers = Lock::exclusive(&vault.lock_path())?;
+    durable::remove_tree(vault.dir())
+}

@@ -1,0 +1,5 @@
+//! Looking after everything else: maintenance, the account that `status` gives, and `doctor`.
+
+pub mod doctor;
+pub mod maintenance;
+pub mod status;

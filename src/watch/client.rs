@@ -1,0 +1,96 @@
+//! Asks the watcher, and starts one if there is none.
+
+use std::{
+    io::{Read, Write},
+    os::unix::net::UnixStream,
+    path::PathBuf,
+    time::Duration,
+};
+
+use serde::de::DeserializeOwned;
+
+use super::{
+    Status,
+    protocol::{self, Changes, Request, Touched},
+};
+use crate::{
+    base::{self, copy, platform},
+    capture::{
+        Effort,
+        dirty::{Dirty, Doubt},
+    },
+    ops::{Workspace, snapshot::Look},
+    project::Project,
+};
+
+/// A watcher that is stopped or stuck costs this much, and then a full scan.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+pub struct Watcher {
+    root: PathBuf,
+    state_dir: PathBuf,
+    /// `None` until it has answered.
+    is_publishing: Option<bool>,
+}
+
+fn is_enabled() -> bool {
+    base::switch("SNAPFORK_WATCH") != Some(false)
+}
+
+impl Watcher {
+    pub fn of(project: &Project) -> Self {
+        Watcher { root: project.root.clone(), state_dir: project.state_dir(), is_publishing: None }
+    }
+
+    fn send(&self, request: &Request) -> Option<UnixStream> {
+        let (address, _dir) = protocol::address(&self.state_dir)?;
+        let mut stream = UnixStream::connect(address).ok()?;
+        stream.write_all(&[serde_json::to_vec(request).ok()?, b"\n".into()].concat()).ok().map(|()| stream)
+    }
+
+    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Option<T> {
+        let (mut stream, mut reply) = (self.send(request)?, Vec::with_capacity(1024));
+        stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read_to_end(&mut reply)).ok()?;
+        serde_json::from_slice(&reply).ok()
+    }
+
+    /// Where the next snapshot must look. Above the least effort that is everywhere, since inotify
+    /// misses writes through `mmap` and through a hard link.
+    pub fn look(&mut self, workspace: &mut Workspace, effort: Effort) -> Look {
+        let since = workspace.cache().memo().map(|memo| memo.token).unwrap_or_default();
+        let changes =
+            is_enabled().then(|| self.ask::<Changes>(&Request::Changes { since, view: protocol::view(&self.root) }));
+        let Some(changes) = changes.flatten() else { return Look::everywhere(effort) };
+        self.is_publishing = Some(changes.is_publishing);
+        workspace.warnings.extend(changes.warning);
+        let mut dirty = Dirty::default();
+        changes.paths.iter().for_each(|Touched(path, doubt)| dirty.add(path, *doubt));
+        if effort > Effort::Quick {
+            dirty.add(b"", Doubt::Tree);
+        }
+        Look { token: Some(changes.token), ..Look::at(dirty, effort) }
+    }
+
+    /// Sees to publishing, and to there being a watcher next time. With `settle`, nothing is left
+    /// to be written into the repository later.
+    pub fn finish(self, workspace: &mut Workspace, has_step: bool, settle: bool) {
+        let is_handed_over =
+            has_step && !settle && self.is_publishing.is_some() && self.send(&Request::Publish).is_some();
+        if has_step && !is_handed_over || settle && self.is_publishing == Some(true) {
+            workspace.publish();
+        }
+        let can_watch = || copy::open_dir(rustix::fs::CWD, &self.root).is_ok_and(platform::reports_changes);
+        if self.is_publishing.is_none() && is_enabled() && can_watch() {
+            let _ = platform::spawn_self(["background".as_ref(), "watch".as_ref(), self.root.as_os_str()]);
+        }
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        self.ask(&Request::Status)
+    }
+
+    /// Returns once the watcher, if there is one, has stopped writing.
+    pub fn stop(&self) {
+        self.ask::<()>(&Request::Stop);
+    }
+}

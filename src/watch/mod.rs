@@ -1,0 +1,67 @@
+//! The watcher: a process for each worktree that knows which paths were touched, so that a step
+//! costs what changed and not what exists.
+//!
+//! It takes no snapshots. It only narrows the one scan there is, and whenever it is absent or in
+//! doubt the answer is "everything". It also publishes steps, so that hooks need not wait for that.
+
+#[cfg(target_os = "linux")]
+mod client;
+#[cfg(target_os = "linux")]
+mod protocol;
+#[cfg(target_os = "linux")]
+mod server;
+#[cfg(target_os = "linux")]
+mod watches;
+
+#[cfg(not(target_os = "linux"))]
+pub use self::unsupported::{Watcher, serve};
+#[cfg(target_os = "linux")]
+pub use self::{client::Watcher, server::serve};
+
+/// What a running watcher says of itself.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub directories: usize,
+    /// Why it answers "everything" each time, if it does.
+    pub trouble: Option<String>,
+}
+
+/// Other systems scan.
+#[cfg(not(target_os = "linux"))]
+mod unsupported {
+    use crate::{
+        base::error::Result,
+        capture::Effort,
+        ops::{Workspace, snapshot::Look},
+        project::Project,
+    };
+
+    pub struct Watcher;
+
+    impl Watcher {
+        pub fn of(_: &Project) -> Self {
+            Watcher
+        }
+
+        pub fn look(&mut self, _: &mut Workspace, effort: Effort) -> Look {
+            Look::everywhere(effort)
+        }
+
+        pub fn finish(self, workspace: &mut Workspace, has_step: bool, _: bool) {
+            if has_step {
+                workspace.publish();
+            }
+        }
+
+        pub fn status(&self) -> Option<super::Status> {
+            None
+        }
+
+        pub fn stop(&self) {}
+    }
+
+    pub fn serve(_: Project) -> Result<()> {
+        Ok(())
+    }
+}
