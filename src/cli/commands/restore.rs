@@ -1,0 +1,91 @@
+use std::{ffi::OsString, path::PathBuf};
+
+use snapfork::{
+    apply::plan::Why,
+    ops::{Access, history, restore::Request},
+    vault::diff::Counts,
+};
+
+use super::prelude::*;
+
+/// Make the files as they were after a step
+///
+/// HEAD, branches and the index stay as they are, unless you add --git. Ignored files that are
+/// missing come back. Those that exist are today's: they are overwritten only when named or with
+/// --ignored, and never deleted.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  snapfork restore prompt\n  snapfork restore 42~1 -- src/api.rs\n  snapfork restore 10m --git\n  snapfork restore 42 --to /tmp/then"
+)]
+pub struct Args {
+    rev: String,
+    /// Restore HEAD, branches, tags, stashes and the index too. No ref made since is deleted
+    #[arg(long, conflicts_with_all = ["paths", "to"])]
+    git: bool,
+    /// Overwrite ignored files that exist
+    #[arg(long)]
+    ignored: bool,
+    /// Write the files into this new or empty directory, and leave the project alone
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    to: Option<PathBuf>,
+    /// Only these
+    #[arg(value_name = "PATH", value_hint = clap::ValueHint::AnyPath)]
+    paths: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self, app: &App) -> Result<ExitCode> {
+        let project = app.protected()?;
+        let request = Request {
+            paths: app.paths(&project, &self.paths)?,
+            git: self.git,
+            ignored: self.ignored,
+            session: app.session(),
+        };
+        match &self.to {
+            Some(dir) => copy_out(app, &self.rev, &request, app.absolute(dir)),
+            None => run(app, &self.rev, &request),
+        }
+    }
+}
+
+pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
+    let mut workspace = app.open(app.protected()?, app.access())?;
+    let rev = workspace.resolve(rev)?;
+    let done = workspace.restore(&rev, request)?;
+    let headline =
+        format!("{} step {} ({})", app.verb("Restored", "Would restore"), rev.step.step, history::describe(&rev.step));
+    let code = report::Rewrite {
+        project: &workspace.project,
+        done: &done,
+        headline,
+        reverse: None,
+        json: json!({"restored": rev.step.step}),
+    }
+    .print(app)?;
+    if !request.ignored && done.kept.iter().any(|kept| kept.why == Why::Ignored) {
+        app.ui.hint("`--ignored`, or naming one, overwrites ignored files that the step has too");
+    }
+    app.ui.warn_all(&mut workspace.warnings);
+    Ok(code)
+}
+
+fn copy_out(app: &App, rev: &str, request: &Request, dir: PathBuf) -> Result<ExitCode> {
+    let workspace = app.open(app.protected()?, Access::Read)?;
+    let rev = workspace.resolve(rev)?;
+    let changes = workspace.restore_to(&rev, &request.paths, &dir, app.dry_run)?;
+    let skipped: Vec<_> = changes.iter().filter_map(|change| Some((change.path.clone(), change.gap()?))).collect();
+    if app.json {
+        app.ui.json(&json!({"restored": rev.step.step, "to": json::path(&dir), "dry_run": app.dry_run, "changes": json::changes(&changes), "skipped": json::skipped(&skipped)}))?;
+    } else {
+        let files = text::count(Counts::of(&changes).total(), "file");
+        app.ui.line(format!(
+            "{} {files} of step {} to {}",
+            app.verb("Wrote", "Would write"),
+            rev.step.step,
+            text::path(&dir)
+        ))?;
+        report::unprotected(app.ui, &skipped);
+    }
+    Ok(ExitCode::SUCCESS)
+}

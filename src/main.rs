@@ -1,0 +1,7 @@
+//! The `snapfork` command.
+
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    cli::main(std::env::args_os().collect())
+}
