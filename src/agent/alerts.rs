@@ -65,7 +65,8 @@ fn losses(workspace: &Workspace, before: &State, step: &Record) -> Result<Vec<St
             let is_lost = change.status() == Some(Status::Deleted)
                 && change.is(Flags::IGNORED)
                 && sqlite::database_of(&change.path).is_none();
-            ControlFlow::Continue(ignored.extend(is_lost.then_some(change.path)))
+            ignored.extend(is_lost.then_some(change.path));
+            ControlFlow::Continue(())
         })?;
         lost.extend((!ignored.is_empty()).then(|| format!("the ignored {}", text::some_of(ignored, 3))));
     }

@@ -34,7 +34,7 @@ use crate::{
 
 /// Opens a directory of the worktree, name by name, so that no symlink can lead out of it.
 pub fn open_dir(root: &Path, dir: &[u8]) -> rustix::io::Result<OwnedFd> {
-    path::names(dir).try_fold(copy::open_dir(rustix::fs::CWD, root)?, |dir, name| copy::open_dir(dir, name))
+    path::names(dir).try_fold(copy::open_dir(rustix::fs::CWD, root)?, copy::open_dir)
 }
 
 /// The stamps of the files that a plan overwrites or deletes, whose bytes are known to be saved.

@@ -5,6 +5,7 @@ use std::{
     fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use gix::bstr::{BStr, ByteSlice};
@@ -41,7 +42,7 @@ pub enum Action {
     /// Moves the repository's `.git` to the vault's trash.
     Remove(RepoState),
     Rebuild(RepoState),
-    Update(Update),
+    Update(Box<Update>),
 }
 
 pub struct Update {
@@ -81,7 +82,7 @@ pub fn plan(objects: &Objects, now: &[RepoState], targets: &[RepoState]) -> Resu
                 refs.sort_by_key(|change| change.new.is_some());
                 refs.extend(ref_changes(&now.own.refs, &target.own.refs));
                 let stashes = Some([objects.stashes(&now)?, objects.stashes(&target)?]).filter(|[now, target]| now != target);
-                actions.push(Action::Update(Update { now, target, refs, stashes }));
+                actions.push(Action::Update(Box::new(Update { now, target, refs, stashes })));
             }
         }
     }
@@ -91,8 +92,10 @@ pub fn plan(objects: &Objects, now: &[RepoState], targets: &[RepoState]) -> Resu
 
 impl Action {
     pub fn state(&self) -> &RepoState {
-        let (Action::Remove(state) | Action::Rebuild(state) | Action::Update(Update { target: state, .. })) = self;
-        state
+        match self {
+            Action::Remove(state) | Action::Rebuild(state) => state,
+            Action::Update(update) => &update.target,
+        }
     }
 
     /// What it changes, in the user's words.
@@ -101,7 +104,7 @@ impl Action {
         let Update { now, target, refs, stashes } = match self {
             Action::Remove(_) => return vec![format!("{} (removed)", dot_git())],
             Action::Rebuild(_) => return vec![dot_git()],
-            Action::Update(update) => update,
+            Action::Update(update) => &**update,
         };
         let (named, internal): (Vec<_>, Vec<_>) =
             refs.iter().partition(|change| change.name == "HEAD" || !refs::is_per_worktree(&change.name));
@@ -167,9 +170,9 @@ impl GitWriter<'_> {
             Action::Update(update) => {
                 Locker::new(&repo, self.worktree).sweep()?;
                 let lock = repo.git_dir.join("index.lock");
+                let is_free = || (!lock.exists()).then_some(());
                 if action.writes_index()
-                    && (0..100)
-                        .all(|_| lock.exists() && (std::thread::sleep(std::time::Duration::from_millis(10)), true).1)
+                    && base::work::retry(Duration::from_secs(1), Duration::from_millis(10), is_free).is_none()
                 {
                     return Err(refuse(format!("another Git process holds {}", text::path(&lock)))
                         .hint("if none is running, remove that file and try again")

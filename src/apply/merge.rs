@@ -146,6 +146,11 @@ impl Merger<'_> {
         Ok(())
     }
 
+    fn conflict(&mut self, path: BString) -> Result<()> {
+        self.conflicts.push(path);
+        Ok(())
+    }
+
     fn emptied(&self, dir: Entry) -> Entry {
         Entry { body: Body::Dir(self.merge.objects.hash().empty_tree()), ..dir }
     }
@@ -159,7 +164,7 @@ impl Merger<'_> {
                 }
                 _ if is_dir(ours) || is_dir(base) => Ok(()),
                 _ if ours.is_none() || alike(ours, base) => self.put(change.path, Some(self.emptied(dir))),
-                _ => Ok(self.conflicts.push(change.path)),
+                _ => self.conflict(change.path),
             };
         }
         if self.splits_a_database(&change)? {
@@ -172,7 +177,7 @@ impl Merger<'_> {
         match (base, ours.filter(|ours| ours.dir().is_none()), theirs) {
             (_, Some(ours), Some(theirs)) => self.merge_files(change.path, base, ours, theirs),
             (Some(base), ours, theirs) => self.follow_renames(change.path, base, ours, theirs),
-            _ => Ok(self.conflicts.push(change.path)),
+            _ => self.conflict(change.path),
         }
     }
 

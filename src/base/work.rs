@@ -1,6 +1,9 @@
-//! Loops that use threads only when the work repays starting them.
+//! Loops: over threads when the work repays starting them, and over time when something must be waited for.
 
-use std::sync::LazyLock;
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use rayon::prelude::*;
 
@@ -18,6 +21,18 @@ pub fn map<T: Send, R: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> 
     match (parallel && items.len() > 1).then(|| POOL.as_ref()).flatten() {
         Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
         None => items.into_iter().map(work).collect(),
+    }
+}
+
+/// Tries `attempt` every `pause` until it gives something, for about `patience` at most.
+pub fn retry<T>(patience: Duration, pause: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let outcome = attempt();
+        if outcome.is_some() || Instant::now() > deadline {
+            return outcome;
+        }
+        std::thread::sleep(pause);
     }
 }
 

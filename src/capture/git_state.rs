@@ -188,11 +188,7 @@ impl Reader<'_> {
         let sources = self.watch(paths);
         let head = repo.resolve_ref("HEAD")?;
         let own_objects = Odb::new(repo.config()?.hash, repo.object_dirs());
-        let is_lost = |id| {
-            own_objects.find_loose(id).is_none()
-                && !own_objects.has(id)
-                && !(own_objects.refresh(), own_objects.has(id)).1
-        };
+        let is_lost = |id| own_objects.find_loose(id).is_none() && !own_objects.has_by_now(id);
         let shared = Shared {
             refs: objects.put_refs(&repo.shared_refs()?)?,
             stashes: objects.put_json(&repo.stashes()?)?,

@@ -144,9 +144,8 @@ impl<'a> Publisher<'a> {
             trees.extend(CommitRefIter::from_bytes(&commit, entry.id.kind()).tree_id().map(Root::Any));
         }
         // What the vault lacks too is a partial clone's promise.
-        let note = |id: &ObjectId| {
-            !self.has(id) && (lacks.fetch_or(self.objects.has(id), std::sync::atomic::Ordering::Relaxed), true).1
-        };
+        let note =
+            |id: &ObjectId| lacks.fetch_or(!self.has(id) && self.objects.has(id), std::sync::atomic::Ordering::Relaxed);
         closure::walk(&self.theirs, trees, &mut HashSet::default(), note)?;
         Ok(!lacks.into_inner())
     }

@@ -352,7 +352,10 @@ impl<'a> Scan<'a> {
         match if is_too_deep { Visited::LeftOut(Reason::TooDeep) } else { self.visit(node, place, dirty)? } {
             Visited::Unchanged => return Ok(false),
             Visited::Changed(dir) => node.below.fresh = Some(Box::new(dir)),
-            Visited::Vanished => (self.scopes.forget(&path), node.vanish()).1,
+            Visited::Vanished => {
+                self.scopes.forget(&path);
+                node.vanish();
+            }
             Visited::LeftOut(reason) => {
                 self.scopes.forget(&path);
                 node.leave_out(reason);

@@ -13,7 +13,7 @@ use super::{
     scan::Scan,
 };
 use crate::{
-    base::{error::Result, path, platform, stamp::Stamp},
+    base::{error::Result, path, platform, stamp::Stamp, work},
     vault::tree::{Body, Entry, Flags, Reason},
 };
 
@@ -39,8 +39,8 @@ pub fn database_of(name: &[u8]) -> Option<&[u8]> {
 
 /// Waits up to half a second for a gap between a writer's transactions.
 fn lock(file: &File, (start, len): (i64, i64)) -> bool {
-    (0..2000)
-        .any(|_| platform::try_read_lock(file, start, len) || (std::thread::sleep(Duration::from_micros(200)), false).1)
+    let attempt = || platform::try_read_lock(file, start, len).then_some(());
+    work::retry(Duration::from_millis(500), Duration::from_micros(200), attempt).is_some()
 }
 
 impl<'a> Scan<'a> {

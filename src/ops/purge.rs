@@ -112,7 +112,9 @@ impl Eraser<'_> {
             let mut index = self.objects.index(repo)?.into_state();
             let (count, mut removed) = (index.entries().len(), Vec::new());
             index.remove_entries(|_, file, entry| {
-                self.covers(&path::join(&repo.path, file)) && (removed.push(entry.id), true).1
+                let is_covered = self.covers(&path::join(&repo.path, file));
+                removed.extend(is_covered.then_some(entry.id));
+                is_covered
             });
             if index.entries().len() != count {
                 index.remove_tree();

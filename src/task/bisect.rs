@@ -121,9 +121,9 @@ impl Search<'_> {
         let green = self.reader.resolve("green").ok().and_then(|green| steps.binary_search(&green.position).ok());
         let strides =
             std::iter::successors(Some(1), |stride| Some(stride * 2)).map_while(|stride| bad.checked_sub(stride));
-        let (mut tried, mut good) = (Vec::new(), None);
+        let (mut tried, mut good) = (std::collections::HashSet::new(), None);
         for at in green.into_iter().chain([0]).chain(strides.collect::<Vec<_>>()).filter(|at| *at < steps.len() - 1) {
-            if !tried.contains(&at) && (tried.push(at), self.test(steps[at])?).1 == Some(true) {
+            if tried.insert(at) && self.test(steps[at])? == Some(true) {
                 good = Some(at);
                 break;
             }
@@ -139,7 +139,10 @@ impl Search<'_> {
             match self.test(steps[middle])? {
                 Some(true) => good = middle,
                 Some(false) => bad = middle,
-                None => (untested.push(steps.remove(middle)), bad -= 1).1,
+                None => {
+                    untested.push(steps.remove(middle));
+                    bad -= 1;
+                }
             }
         }
         let number = |at: usize| self.reader.timeline.row(at).step;

@@ -18,6 +18,7 @@ use crate::{
 /// Claude Code replaces context of about twice this with a file's path.
 const MAX_CHARS: usize = 6000;
 const STATE_FILES: [&str; 2] = ["tasks/current-task.md", "ledger/current.md"];
+const MAX_COMPARED: usize = 500;
 const MAX_NOTES: usize = 5;
 
 /// A record's time, as the user's clock shows it.
@@ -136,11 +137,10 @@ impl Brief<'_> {
             let text = |side: Option<crate::vault::tree::Entry>| {
                 Some((side?.perm, objects.read(&side?.content()?.id).ok()?.replace("\r\n", "\n")))
             };
-            let mut budget = 500;
+            let mut compared = 0..MAX_COMPARED;
             changes.retain(|change| {
-                change.old.is_none()
-                    || change.new.is_none()
-                    || (budget -= 1, budget < 0).1
+                change.old.and(change.new).is_none()
+                    || compared.next().is_none()
                     || text(change.old) != text(change.new)
             });
             writeln!(
@@ -239,7 +239,10 @@ impl Brief<'_> {
             let step = timeline.record(at, &self.workspace.objects)?;
             notes.push(format!("- {} (step {}): {}\n", when(step.time), step.step, line(&step.cause.label, 200)));
         }
-        Ok(if notes.is_empty() { () } else { write!(self.out, "\n## Latest notes\n\n{}", notes.concat())? })
+        if !notes.is_empty() {
+            write!(self.out, "\n## Latest notes\n\n{}", notes.concat())?;
+        }
+        Ok(())
     }
 
     fn state_file(&mut self) -> Result<()> {

@@ -159,7 +159,8 @@ impl Doctor<'_> {
         let newest = closure::walk(&objects.odb, head, &mut HashSet::default(), |_| false).unwrap_or_default();
         self.progress.start("Checking files", newest.len() as u64);
         let check = |(id, _): closure::Reached| {
-            Ok((self.progress.advance(1), !objects.odb.is_intact(&id).unwrap_or(false)).1.then_some(id))
+            self.progress.advance(1);
+            Ok((!objects.odb.is_intact(&id).unwrap_or(false)).then_some(id))
         };
         let corrupt: Vec<_> = work::map(true, newest, check)?.into_iter().flatten().collect();
         self.progress.finish();

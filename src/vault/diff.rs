@@ -119,7 +119,10 @@ impl Objects {
     /// The changes at or below any of `paths`, and to their parents. No paths means everywhere.
     pub fn diff_within(&self, old: ObjectId, new: ObjectId, paths: &[BString]) -> Result<Vec<Change>> {
         let mut changes = Vec::new();
-        self.each_change(old, new, paths, |change| ControlFlow::Continue(changes.push(change)))?;
+        self.each_change(old, new, paths, |change| {
+            changes.push(change);
+            ControlFlow::Continue(())
+        })?;
         Ok(changes)
     }
 

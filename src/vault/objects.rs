@@ -73,7 +73,7 @@ impl Objects {
 
     /// Fails unless the object is here.
     pub fn require(&self, id: &ObjectId) -> Result<()> {
-        if self.has(id) || (self.odb.refresh(), self.odb.has(id)).1 { Ok(()) } else { Err(missing(id)) }
+        if self.is_pending(id) || self.odb.has_by_now(id) { Ok(()) } else { Err(missing(id)) }
     }
 
     pub fn put(&self, kind: Kind, data: &[u8]) -> Result<ObjectId> {

@@ -136,7 +136,10 @@ impl Opened<'_> {
 
 fn with_inflate<T>(work: impl FnOnce(&mut Decompress) -> T) -> T {
     DECOMPRESS.with(|shared| match shared.try_borrow_mut() {
-        Ok(mut inflate) => (inflate.reset(), work(&mut inflate)).1,
+        Ok(mut inflate) => {
+            inflate.reset();
+            work(&mut inflate)
+        }
         Err(_) => work(&mut Decompress::new()),
     })
 }
@@ -218,6 +221,14 @@ impl Odb {
         self.has_packed(id) || self.find_loose(id).is_some()
     }
 
+    /// Like [`Self::has`], but looks again before it says no, in case the packs have just changed.
+    pub fn has_by_now(&self, id: &oid) -> bool {
+        self.has(id) || {
+            self.refresh();
+            self.has(id)
+        }
+    }
+
     /// The object's size, or `None` if it is missing or unreadable.
     pub fn size(&self, id: &oid) -> Option<u64> {
         let of_delta = |_: &Pack, mut input: &mut dyn BufRead, inflate: &mut Decompress| {
@@ -248,7 +259,13 @@ impl Odb {
         };
         let copy = || self.with_object(id, 16 << 10, whole, delta).with_context(|| format!("cannot copy object {id}"));
         // Packs are merged and replaced while readers run.
-        copy()?.map_or_else(|| (self.refresh(), copy()).1, |kind| Ok(Some(kind)))
+        for _ in 0..2 {
+            if let Some(kind) = copy()? {
+                return Ok(Some(kind));
+            }
+            self.refresh();
+        }
+        copy()
     }
 
     pub fn read(&self, id: &oid) -> Result<Option<(Kind, Vec<u8>)>> {

@@ -66,8 +66,8 @@ pub fn deflate_into(out: &mut Vec<u8>, parts: &[&[u8]], compress: bool) {
     COMPRESSORS.with_borrow_mut(|compressors| {
         let level = if compress { Compression::BEST_SPEED } else { Compression::NONE };
         let slot = &mut compressors[usize::from(compress)];
-        let compressor = slot.take().map_or_else(|| deflate::Compress::new(level), |mut used| (used.reset(), used).1);
-        let compressor = slot.insert(compressor);
+        slot.iter_mut().for_each(deflate::Compress::reset);
+        let compressor = slot.get_or_insert_with(|| deflate::Compress::new(level));
         let (start, len) = (out.len(), parts.iter().map(|part| part.len()).sum::<usize>());
         // The fastest level can grow its input by an eighth.
         out.resize(start + len + len / 7 + 128, 0);

@@ -53,7 +53,8 @@ impl Policy<'_> {
                     Kind::Fork => is_live(worktree),
                     Kind::Drop => is_safety,
                     Kind::Snap if !cause.label.is_empty() => {
-                        (notes += 1, notes <= PINNED_NOTES && is_within(record, self.retention.prompts.as_millis())).1
+                        notes += 1;
+                        notes <= PINNED_NOTES && is_within(record, self.retention.prompts.as_millis())
                     }
                     // Later merges start from it, and it may yet be undone.
                     _ => cause.merged.as_ref().is_some_and(|merged| is_live(&merged.fork)),

@@ -49,14 +49,15 @@ impl<'a> Wanted<'a> {
 
     /// Marks what must be there, and returns what was new. Fails if any of it is missing.
     pub fn add_ours(&mut self, roots: impl IntoIterator<Item = Root>) -> Result<Vec<Reached>> {
-        let lacking = std::sync::Mutex::new(None);
+        let lacking = std::sync::OnceLock::new();
         let note = |id: &ObjectId| {
-            !self.objects.odb.has(id)
-                && !id.is_empty_tree()
-                && (*lacking.lock().expect("no holder panics") = Some(*id), true).1
+            if !id.is_empty_tree() && !self.objects.odb.has_by_now(id) {
+                lacking.get_or_init(|| *id);
+            }
+            lacking.get().is_some()
         };
         let reached = closure::walk(&self.objects.odb, roots, &mut self.ours, note)?;
-        lacking.into_inner().expect("no holder panics").map_or(Ok(reached), |id| Err(missing(&id)))
+        lacking.into_inner().map_or(Ok(reached), |id| Err(missing(&id)))
     }
 
     /// Marks all that `record` needs but its own commit, and returns what was new.

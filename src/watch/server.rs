@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     base::{
+        self,
         error::{Context, Result, remove_if_exists},
         platform,
         progress::Silent,
@@ -84,12 +85,8 @@ pub fn serve(project: Project) -> Result<()> {
     let _ = rustix::process::setsid();
     let state_dir = project.state_dir();
     // One that is making way needs a moment to finish.
-    let attempt = |_| {
-        Lock::try_exclusive(&state_dir.join("watch.lock"))
-            .ok()?
-            .or_else(|| (std::thread::sleep(Duration::from_millis(20)), None).1)
-    };
-    let Some(_lock) = (0..25).find_map(attempt) else { return Ok(()) };
+    let attempt = || Lock::try_exclusive(&state_dir.join("watch.lock")).ok()?;
+    let Some(_lock) = base::work::retry(Duration::from_millis(500), REST, attempt) else { return Ok(()) };
     let (shared, (jobs, queue)) = (Shared::default(), mpsc::channel());
     let mut server = Server {
         project: &project,
@@ -229,7 +226,10 @@ fn work(project: &Project, shared: &Shared, queue: Receiver<Job>) {
     while let Ok(job) = queue.recv() {
         if matches!(job, Job::Rescan) {
             // On a thread of its own, so that the low priority ends with it.
-            let rescan = || (platform::lower_priority(), open().and_then(|mut workspace| missed(&mut workspace))).1;
+            let rescan = || {
+                platform::lower_priority();
+                missed(&mut open()?)
+            };
             let found = std::thread::scope(|scope| scope.spawn(rescan).join());
             shared.found.lock().expect("no holder panics").extend(found.into_iter().flatten().flatten());
             continue;

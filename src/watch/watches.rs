@@ -155,7 +155,10 @@ impl Watches {
 
     /// Makes the watches match the directories in `cache`. It costs what changed there.
     pub fn follow(&mut self, cache: &Cache) -> rustix::io::Result<()> {
-        let Some(memo) = cache.memo() else { return Ok(self.mark(BString::default(), Doubt::Tree)) };
+        let Some(memo) = cache.memo() else {
+            self.mark(BString::default(), Doubt::Tree);
+            return Ok(());
+        };
         if memo.generation != self.generation {
             self.generation.clone_from(&memo.generation);
             self.dirs.values_mut().for_each(|dir| dir.block = 0);

@@ -104,7 +104,8 @@ fn step(app: &App, workspace: &Workspace, rev: &Rev) -> Result<()> {
     let before = workspace
         .resolver()
         .before(rev)
-        .unwrap_or_else(|error| (ui.note(format!("{error}, so this step's own change is not known")), None).1);
+        .inspect_err(|error| ui.note(format!("{error}, so this step's own change is not known")))
+        .unwrap_or_default();
     let is_first = step.follows == 0 && step.cause.kind != snapfork::vault::record::Kind::Fork;
     let old = before.map(|before| before.files).or(is_first.then(|| objects.hash().empty_tree()));
     let changes = old.map(|old| objects.diff(old, step.state.files)).transpose()?.unwrap_or_default();
