@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, builder::Styles};
 use snapfork::base::error::Result;
 
 use super::{app::App, commands::*};
@@ -10,7 +10,8 @@ use super::{app::App, commands::*};
 /// Undo for coding agents: a snapshot of the whole working tree at every step, and a worktree for
 /// each forked session
 #[derive(Parser)]
-#[command(name = "snapfork", version, arg_required_else_help = true, max_term_width = 100)]
+#[command(name = "snapfork", version, arg_required_else_help = true, max_term_width = WIDTH)]
+#[command(help_template = overview(), after_help = CLOSING)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
@@ -32,17 +33,73 @@ pub struct Global {
     pub dry_run: bool,
 }
 
+const WIDTH: usize = 100;
+const CLOSING: &str = "\
+Naming a step (REV):
+  42               the state after step 42
+  42~1             the state before it; ~N counts back from any REV
+  @                the latest step
+  before-refactor  a name given with `snap --name` or `name`
+  10m, 2h, 14:30   the last step by then
+  prompt           when the latest prompt was sent; prompt~1 is the one before
+  green            the last step that passed `verify`
+
+Examples:
+  snapfork init                    have your agents take a snapshot at every step
+  snapfork undo                    take out the last step, even `rm -rf` or `git reset --hard`
+  snapfork restore prompt          go back to when you sent the latest prompt
+  snapfork fork -- claude          run a second agent in a worktree of its own
+  snapfork bisect -- npm test      find the step that broke the tests
+  snapfork help restore            read more about a command
+
+Exit status:
+  0 done, 1 failed, conflicted or only partly done, 2 wrong usage";
+
+/// The layout of the top help, since clap can only list commands under one heading.
+fn overview() -> String {
+    let (all, styles) = (Command::augment_subcommands(clap::Command::new("")), Styles::default());
+    let (header, literal) = (styles.get_header(), styles.get_literal());
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
+    let mut commands = all.get_subcommands();
+    for (heading, variants) in GROUPS {
+        template += &format!("\n{header}{heading}:{header:#}\n");
+        for command in commands.by_ref().take(variants.len()) {
+            let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+            template += &format!("  {literal}{:<12}{literal:#} {}\n", command.get_name(), fold(&about));
+        }
+    }
+    template + &format!("\n{header}Options:{header:#}\n{{options}}{{after-help}}")
+}
+
+/// Breaks a command's summary into lines that fit beside the names.
+fn fold(about: &str) -> String {
+    const INDENT: usize = 15;
+    let mut lines: Vec<String> = Vec::new();
+    for word in about.split(' ') {
+        match lines.last_mut().filter(|line| INDENT + line.len() + word.len() < WIDTH) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.into()),
+        }
+    }
+    lines.join(&format!("\n{:INDENT$}", ""))
+}
+
 macro_rules! commands {
-    ($($(#[$attribute:meta])* $variant:ident($module:ident),)*) => {
+    ($($heading:literal: $($variant:ident($module:ident)),*;)* hidden: $($hidden:ident($internal:ident)),*;) => {
         #[derive(Subcommand)]
         pub enum Command {
-            $($(#[$attribute])* $variant($module::Args),)*
+            $($($variant($module::Args),)*)*
+            $(#[command(hide = true)] $hidden($internal::Args),)*
         }
+
+        /// The commands in the order of [`Command`], under their headings.
+        const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($variant)),*])),*];
 
         impl Command {
             pub fn run(self, app: &App) -> Result<ExitCode> {
                 match self {
-                    $(Command::$variant(args) => args.run(app),)*
+                    $($(Command::$variant(args) => args.run(app),)*)*
+                    $(Command::$hidden(args) => args.run(app),)*
                 }
             }
         }
@@ -50,38 +107,14 @@ macro_rules! commands {
 }
 
 commands! {
-    Init(init),
-    Uninstall(uninstall),
-    Snap(snap),
-    Run(run),
-    Name(name),
-    Status(status),
-    Log(log),
-    Show(show),
-    Diff(diff),
-    Undo(undo),
-    Redo(redo),
-    Restore(restore),
-    Recover(recover),
-    Export(export),
-    Fork(fork),
-    Forks(forks),
-    Cd(cd),
-    Sync(sync),
-    Merge(merge),
-    Drop(drop),
-    Approve(approve),
-    Task(task),
-    Verify(verify),
-    Bisect(bisect),
-    Brief(brief),
-    Gc(gc),
-    Purge(purge),
-    Doctor(doctor),
-    Hook(hook),
-    ShellInit(shell_init),
-    #[command(hide = true)]
-    Background(background),
+    "Set up": Init(init), Uninstall(uninstall), ShellInit(shell_init), Completions(completions), Man(man);
+    "Save": Snap(snap), Run(run), Name(name);
+    "Look": Status(status), Log(log), Show(show), Diff(diff), Browse(browse);
+    "Go back": Undo(undo), Redo(redo), Restore(restore), Recover(recover), Export(export);
+    "Work side by side": Fork(fork), Forks(forks), Cd(cd), Sync(sync), Merge(merge), Drop(drop), Approve(approve);
+    "Long tasks": Task(task), Verify(verify), Bisect(bisect), Brief(brief);
+    "Upkeep": Gc(gc), Purge(purge), Doctor(doctor), Hook(hook);
+    hidden: Background(background), Complete(complete);
 }
 
 impl Command {

@@ -2,8 +2,10 @@
 
 mod app;
 mod args;
+mod browse;
 mod commands;
 pub mod json;
+mod manual;
 pub mod report;
 mod ui;
 

@@ -1,0 +1,22 @@
+//! All that is generated from the definitions of the commands: man pages and completion.
+
+pub mod pages;
+pub mod scripts;
+pub mod values;
+
+use clap::{Command, CommandFactory};
+
+use super::args::Cli;
+
+/// The command line without the commands that only snapfork itself calls.
+fn public() -> Command {
+    let all = Cli::command();
+    Command::new("snapfork")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .after_help(all.get_after_help().cloned().unwrap_or_default())
+        .args(all.get_arguments())
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()))
+        .subcommand_required(true)
+        .disable_help_subcommand(true)
+}

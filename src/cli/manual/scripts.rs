@@ -1,0 +1,24 @@
+//! The completion scripts. clap_complete writes what never changes, and a few lines for each shell
+//! first ask `snapfork complete` for what the project has now.
+
+use clap_complete::aot;
+use snapfork::base::error::{Context, Result};
+
+use crate::cli::commands::shell_init::Shell;
+
+pub fn completion(shell: Shell) -> Result<String> {
+    // Each generated script ends by registering itself, which ours does in its place.
+    let (generator, registration, ours) = match shell {
+        Shell::Bash => (aot::Shell::Bash, Some("\nif [[ "), include_str!("values.bash")),
+        Shell::Zsh => (aot::Shell::Zsh, Some("\nif [ \"$funcstack[1]\""), include_str!("values.zsh")),
+        Shell::Fish => (aot::Shell::Fish, None, include_str!("values.fish")),
+    };
+    let mut bytes = Vec::new();
+    aot::generate(generator, &mut super::public(), "snapfork", &mut bytes);
+    let mut script = String::from_utf8(bytes)?;
+    if let Some(registration) = registration {
+        script.truncate(script.rfind(registration).context("clap_complete's script has an unknown form")?);
+        script = script.replacen("_snapfork() {", "_snapfork_fixed() {", 1);
+    }
+    Ok(format!("{script}\n{ours}"))
+}
