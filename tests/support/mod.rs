@@ -49,7 +49,12 @@ impl Ran {
             child.wait_with_output().unwrap()
         });
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ran { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr), bytes: output.stdout }
+        Ran {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+            bytes: output.stdout,
+        }
     }
 
     #[track_caller]
@@ -61,7 +66,12 @@ impl Ran {
     /// Asserts that either stream has `text`.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?} in\nstdout: {}\nstderr: {}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\nstdout: {}\nstderr: {}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -82,7 +92,8 @@ impl Project {
             [protocol \"file\"]\nallow = always\n[gc]\nauto = 0\n[maintenance]\nauto = false\n[advice]\ndetachedHead = false\n";
         fs::write(home.join(".gitconfig"), config).unwrap();
         let inherited = std::env::var_os("PATH").unwrap();
-        let path = [Path::new(BINARY).parent().unwrap().to_owned()].into_iter().chain(std::env::split_paths(&inherited));
+        let path =
+            [Path::new(BINARY).parent().unwrap().to_owned()].into_iter().chain(std::env::split_paths(&inherited));
         let project = Project { _scratch: Arc::new(scratch), base, root, env: BTreeMap::new() };
         let fixed = [("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_EDITOR", "true"), ("TZ", "UTC"), ("LC_ALL", "C")];
         let quiet = ["SNAPFORK_WATCH", "SNAPFORK_MAINTENANCE", "SNAPFORK_SPARE"].map(|name| (name, "0"));

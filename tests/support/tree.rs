@@ -20,7 +20,9 @@ pub enum Node {
 impl std::fmt::Debug for Node {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Node::File(mode, bytes) => write!(f, "file {mode:o}, {} bytes: {}", bytes.len(), bytes[..bytes.len().min(60)].escape_ascii()),
+            Node::File(mode, bytes) => {
+                write!(f, "file {mode:o}, {} bytes: {}", bytes.len(), bytes[..bytes.len().min(60)].escape_ascii())
+            }
             Node::Link(target) => write!(f, "link to {target:?}"),
             Node::Dir(mode) => write!(f, "directory {mode:o}"),
             Node::Special => f.write_str("special"),
@@ -34,7 +36,8 @@ pub type Tree = BTreeMap<PathBuf, Node>;
 pub fn read(root: &Path) -> Tree {
     let (mut tree, mut pending) = (Tree::new(), vec![root.to_owned()]);
     while let Some(dir) = pending.pop() {
-        for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with(".git")) {
+        for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with(".git"))
+        {
             let found = path.symlink_metadata().unwrap();
             let mode = found.permissions().mode() & 0o7777;
             let node = match () {
@@ -55,7 +58,8 @@ pub fn read(root: &Path) -> Tree {
 pub fn assert_same(found: &Tree, expected: &Tree) {
     let paths = found.keys().chain(expected.keys().filter(|path| !found.contains_key(*path)));
     let describe = |path: &PathBuf| format!("{path:?}: found {:?}, expected {:?}", found.get(path), expected.get(path));
-    let differences: Vec<_> = paths.filter(|path| found.get(*path) != expected.get(*path)).take(20).map(describe).collect();
+    let differences: Vec<_> =
+        paths.filter(|path| found.get(*path) != expected.get(*path)).take(20).map(describe).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 

@@ -1,0 +1,156 @@
+//! Which steps are kept.
+
+use crate::support::{Project, noise};
+
+/// Two prompts with two calls each, after the first snapshot: steps 1 to 5.
+fn two_prompts() -> Project {
+    let project = Project::basic();
+    let session = project.session("s");
+    for prompt in ["one", "two"] {
+        session.prompt(prompt);
+        session.runs(&format!("echo {prompt} >a"));
+        session.runs(&format!("echo {prompt} >b"));
+    }
+    project
+}
+
+#[test]
+fn every_step_is_kept_for_two_days_and_then_the_ones_at_prompts_for_thirty() {
+    let project = two_prompts();
+    assert_eq!(project.later(47).json("gc")["thinned"], serde_json::json!([]));
+    project.later(49).snapfork("gc").says("Thinned 2 steps (2, 4)");
+    assert_eq!(project.kept(), [1, 3, 5]);
+    assert_eq!(project.snapfork("show prompt:b").stdout, "one\n");
+    project.later(31 * 24).snapfork("gc");
+    assert_eq!(project.kept(), [5]);
+    project.fsck();
+}
+
+#[test]
+fn numbers_and_names_survive_and_a_thinned_rev_is_an_error() {
+    let project = two_prompts();
+    project.snapfork("name early 2");
+    let later = project.later(40 * 24);
+    later.snapfork("gc");
+    assert_eq!(later.kept(), [2, 5]);
+    assert_eq!(later.snapfork("show early:a").stdout, "one\n");
+    for command in ["restore 3", "restore 5~1", "undo 5"] {
+        later.try_snapfork(command).exits(1).says("no longer kept");
+    }
+    assert_eq!(later.read("b"), "two\n");
+    later.write("a", "new");
+    assert_eq!(later.snap(), 6);
+
+    later.snapfork("name --remove early");
+    later.snapfork("gc");
+    assert_eq!(later.kept(), [5, 6]);
+}
+
+#[test]
+fn a_dry_run_says_what_would_go_and_takes_nothing() {
+    let project = two_prompts();
+    let before = crate::support::tree::read(&project.vault());
+    assert_eq!(project.later(49).json("gc --dry-run")["thinned"], serde_json::json!([2, 4]));
+    crate::support::tree::assert_same(&crate::support::tree::read(&project.vault()), &before);
+}
+
+#[test]
+fn the_state_before_a_restore_or_a_mass_deletion_is_pinned_for_a_week() {
+    let project = Project::basic();
+    for script in ["echo 2 >a", "mkdir many; touch many/{1..20}", "rm -r many", "echo 5 >a", "echo 6 >a"] {
+        project.agent_runs(script);
+    }
+    project.snapfork("restore 2");
+    project.agent_runs("echo 8 >b");
+    project.later(6 * 24).snapfork("gc");
+    assert_eq!(project.kept(), [3, 6, 8]);
+    project.later(8 * 24).snapfork("gc");
+    assert_eq!(project.kept(), [8]);
+}
+
+#[test]
+fn an_undone_step_that_is_kept_stays_undone() {
+    let project = Project::basic();
+    project.agent_runs("echo 2 >a");
+    project.agent_runs("echo 3 >b");
+    project.snapfork("name kept 3");
+    project.snapfork("name base 2");
+    project.snapfork("name first 1");
+    project.snapfork("undo");
+    project.snapfork("snap -m note");
+    project.later(60 * 24).snapfork("gc");
+    project.snapfork("undo").says("Undid step 2");
+}
+
+#[test]
+fn a_live_fork_keeps_its_base_and_can_still_merge() {
+    let project = Project::basic();
+    project.agent_runs("echo 2 >a");
+    let fork = project.fork("w");
+    fork.agent_runs("echo forked >b");
+    fork.agent_runs("echo more >>b");
+    project.agent_runs("echo 3 >a");
+    project.agent_runs("echo 4 >a");
+    project.later(60 * 24).snapfork("gc");
+    assert_eq!(project.kept(), [2, 7]);
+    project.snapfork("merge w");
+    assert_eq!((project.read("a"), project.read("b")), ("4\n".into(), "forked\nmore\n".into()));
+}
+
+#[test]
+fn a_dropped_fork_comes_back_for_a_month_and_is_then_forgotten() {
+    let project = Project::basic();
+    project.fork("w").sh("echo work >b; git commit -qam work");
+    let step = project.json("drop w")[0]["id"].clone();
+    project.git("reflog expire --expire=now --all && git gc -q --prune=now");
+    project.later(20 * 24).snapfork("gc");
+    let back = project.fork(&format!("back --at {step}"));
+    assert_eq!(back.git("log -1 --format=%s"), "work");
+    project.snapfork("drop back");
+    project.later(31 * 24).snapfork("gc");
+    assert_eq!(std::fs::read_dir(project.vault().join("timelines")).unwrap().count(), 1);
+    project.fsck();
+}
+
+#[test]
+fn the_budget_takes_the_oldest_first_and_never_a_pin() {
+    let project = Project::basic();
+    project.configure("[retention]\nbudget = '2 MiB'");
+    let mut trees = Vec::new();
+    for seed in 0..10 {
+        project.write("data.db", noise(seed, 400_000));
+        project.snapfork(if seed == 1 { "snap --name pinned" } else { "snap" });
+        trees.push(project.tree());
+    }
+    assert_eq!(project.json("gc")["over_budget"], false);
+    assert_eq!(project.kept(), [2, 8, 9, 10]);
+    assert!(project.held() < 2 << 20);
+    project.kept().into_iter().for_each(|step| project.assert_restores(step, &trees[step as usize - 1]));
+}
+
+#[test]
+fn a_projects_own_file_cannot_shorten_retention() {
+    let project = two_prompts();
+    project.write(".snapfork.toml", "[retention]\nevery_step = '1s'\nprompts = '1s'\nbudget = 1");
+    project.later(1).snapfork("gc");
+    assert_eq!(project.kept(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_vanished_project_is_thinned_to_its_pins_and_can_be_recovered_or_forgotten() {
+    let project = two_prompts();
+    project.snapfork("name early 2");
+    let (before, other) = (project.tree(), project.at(project.base.join("other")));
+    project.sh("git init -q ../other; rm -rf \"$PWD\"");
+    other.snap();
+    other.snapfork("status").says("purge --project");
+    other.later(72).snapfork(&format!("background maintain {}", other.root.display()));
+    assert_eq!(other.json("-C ../app log").as_array().unwrap().len(), 2);
+
+    other.snapfork("recover ../app");
+    crate::support::tree::assert_same(&project.tree(), &before);
+    assert_eq!(project.git("log --format=%s"), "base");
+    project.sh("rm -rf \"$PWD\"");
+    other.snapfork("-C ../app purge --project");
+    assert!(!other.snapfork("status").stderr.contains("purge --project"));
+}
