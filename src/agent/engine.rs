@@ -217,19 +217,17 @@ impl Hook<'_> {
         if has_job && !self.session().jobs.contains(&call.id) {
             self.session().jobs.push(call.id.clone());
         }
-        if let Some((step, task)) = taken
-            .step
-            .as_ref()
-            .map(|step| Ok::<_, base::error::Error>(Some(step.step).zip(Task::of(&self.workspace.project)?)))
-            .transpose()?
-            .flatten()
-        {
-            let paths = text::some_of(task.trespasses(&self.workspace)?, 20);
-            if !paths.is_empty() && self.session().is_first(&paths) {
-                self.reply.context.push(format!(
-                    "snapfork: these files have changed and are outside the task's allowed_files, so `snapfork verify` fails until they are as they were (`snapfork undo {step}` reverses this call): {paths}"
-                ));
-            }
+        taken.step.map_or(Ok(()), |step| self.warn_of_trespasses(step.step))
+    }
+
+    /// A shell command cannot be held to a task's `allowed_files` beforehand.
+    fn warn_of_trespasses(&mut self, step: u64) -> Result<()> {
+        let Some(task) = Task::of(&self.workspace.project)? else { return Ok(()) };
+        let paths = text::some_of(task.trespasses(&self.workspace)?, 20);
+        if !paths.is_empty() && self.session().is_first(&paths) {
+            self.reply.context.push(format!(
+                "snapfork: these files have changed and are outside the task's allowed_files, so `snapfork verify` fails until they are as they were (`snapfork undo {step}` reverses this call): {paths}"
+            ));
         }
         Ok(())
     }
@@ -255,7 +253,13 @@ impl Hook<'_> {
         let is_repeat = |head: &crate::vault::record::Record| {
             head.cause.kind == Kind::SessionStart && base::now() - head.time < 1000
         };
-        let how = ["new", "resumed", "cleared", "compacted", "forked"][source as usize];
+        let how = match source {
+            Source::New => "new",
+            Source::Resumed => "resumed",
+            Source::Cleared => "cleared",
+            Source::Compacted => "compacted",
+            Source::Forked => "forked",
+        };
         if self.workspace.head.as_ref().is_some_and(|head| {
             is_repeat(head) && head.cause.label == how && head.cause.session.as_ref() == Some(&event.session)
         }) {

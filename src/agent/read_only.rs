@@ -9,7 +9,7 @@ const PROGRAMS: &str = "ls cat head tail wc pwd echo printf true stat du df grep
 const WITH_EXCEPTIONS: [(&str, &[&str]); 3] = [
     ("find", &["-exec", "-ok", "-delete", "-fprint", "-fls"]),
     ("rg", &["--pre", "--hostname-bin"]),
-    ("git", &["--output", "--ext-diff", "--textconv", "-O", "--open-files-in-pager"]),
+    ("git", &["--output", "--ext-diff", "--textconv", "-O", "--op"]),
 ];
 
 const GIT_COMMANDS: &str =
@@ -33,8 +33,19 @@ fn is_reading_program(part: &str) -> bool {
         name == program && !words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
     };
     is_in(PROGRAMS, program)
+        || prints_lines(&words)
         || WITH_EXCEPTIONS.iter().any(is_harmless)
             && (program != "git" || words.get(1).is_some_and(|command| is_in(GIT_COMMANDS, command)))
+}
+
+/// `sed -n 10,20p FILE`, which is how agents read part of a file.
+fn prints_lines(words: &[String]) -> bool {
+    let [program, option, script, files @ ..] = words else { return false };
+    let is_range = |range: &str| range.bytes().all(|byte| byte.is_ascii_digit() || byte == b',');
+    program == "sed"
+        && option == "-n"
+        && script.strip_suffix('p').is_some_and(is_range)
+        && !files.iter().any(|file| file.starts_with('-'))
 }
 
 /// Whether the command could take the repository away from under something that is writing to it.

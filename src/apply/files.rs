@@ -23,7 +23,7 @@ use super::{
 use crate::{
     base::{
         self, copy,
-        error::{Result, ensure},
+        error::{Result, ensure, refuse},
         path, platform,
         stamp::Stamp,
         work,
@@ -76,7 +76,7 @@ pub struct Staged<'a> {
     pub written: Known,
 }
 
-fn is_dir(side: Option<Entry>) -> bool {
+pub(super) fn is_dir(side: Option<Entry>) -> bool {
     side.is_some_and(|entry| entry.dir().is_some())
 }
 
@@ -119,7 +119,12 @@ pub fn stage<'a>(
     for Unlocked { dir, perm } in &journal.unlocked {
         let _ = open_dir(root, dir).and_then(|dir| rustix::fs::fchmod(dir, copy::mode(perm | 0o200)));
     }
-    Ok(Staged { written: writer.create(root, &items)?, root, plan, verified, tops })
+    let written = writer.create(root, &items).map_err(|error| {
+        let refusal = refuse(format!("{error:#}"));
+        let is_the_systems = error.chain().any(|cause| cause.is::<std::io::Error>() || cause.is::<Errno>());
+        if is_the_systems { refusal } else { refusal.hint("`snapfork doctor` checks the vault") }
+    })?;
+    Ok(Staged { written, root, plan, verified, tops })
 }
 
 /// Keeps the last directory open, since neighbours in a plan mostly share one.

@@ -33,6 +33,8 @@ pub struct Kept {
 pub enum Why {
     /// An ignored file that exists is today's, and stays unless the user asks.
     Ignored,
+    /// An ignored file that did not exist then, which a restore never deletes.
+    IgnoredAndNew,
     /// A nested repository that did not exist then.
     Repository,
     /// It was left out then, so there is nothing to bring back.
@@ -49,7 +51,7 @@ impl Why {
     /// Whether the user asked for something that was not done.
     pub fn is_a_shortfall(&self) -> bool {
         match self {
-            Why::Ignored | Why::Repository => false,
+            Why::Ignored | Why::IgnoredAndNew | Why::Repository => false,
             Why::NotSavedThen(reason) | Why::NotSavedNow(reason) => reason.is_a_risk(),
             Why::DatabaseInUse | Why::Blocked | Why::Failed(_) => true,
         }
@@ -59,10 +61,11 @@ impl Why {
 impl Kept {
     /// Why a change with a side that was left out cannot be made, if that is worth saying.
     pub fn of_gap(change: &Change) -> Option<Self> {
-        let why = match (change.old.map(|old| old.reason()), change.new.map(|new| new.reason())) {
-            (Some(Some(reason)), Some(None)) => Why::NotSavedNow(reason),
-            (Some(Some(reason)), None) if reason.is_a_risk() => return None,
-            (None, Some(Some(reason))) if sqlite::database_of(&change.path).is_none() || reason.is_a_risk() => {
+        let why = match (change.old.and_then(|old| old.reason()), change.new.and_then(|new| new.reason())) {
+            (Some(reason), None) if change.new.is_some() => Why::NotSavedNow(reason),
+            (None, Some(reason)) if reason.is_a_risk() => Why::NotSavedThen(reason),
+            // A database makes its `-shm` again by itself.
+            (None, Some(reason)) if change.old.is_none() && sqlite::database_of(&change.path).is_none() => {
                 Why::NotSavedThen(reason)
             }
             _ => return None,

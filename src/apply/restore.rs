@@ -4,7 +4,10 @@ use std::path::Path;
 
 use gix::{ObjectId, bstr::BString};
 
-use super::plan::{self, Kept, Plan, Why};
+use super::{
+    files::is_dir,
+    plan::{self, Kept, Plan, Why},
+};
 use crate::{
     base::{error::Result, path},
     vault::{diff::Change, objects::Objects, tree::Flags},
@@ -44,7 +47,6 @@ impl Restore<'_> {
                 continue;
             }
             let is_parent = !wanted.is_empty() && !wanted.iter().any(|path| path::is_within(&change.path, path));
-            let is_dir = |side: Option<crate::vault::tree::Entry>| side.is_some_and(|entry| entry.dir().is_some());
             if is_parent && (is_dir(change.old) || !is_dir(change.new)) && change.gap().is_none() {
                 continue;
             }
@@ -89,6 +91,10 @@ impl Restore<'_> {
             now.is(Flags::IGNORED) || now.is(Flags::PRIVATE) && then.is_some_and(|then| then.is(Flags::IGNORED));
         let may_overwrite = self.ignored || named.iter().any(|named| path::is_within(path, named));
         let would_delete = then.is_none_or(|then| now.dir().is_some() && then.dir().is_none());
-        Ok((is_ignored && (would_delete || !may_overwrite)).then_some(Why::Ignored))
+        Ok(match (is_ignored, would_delete) {
+            (true, true) => Some(Why::IgnoredAndNew),
+            (true, false) if !may_overwrite => Some(Why::Ignored),
+            _ => None,
+        })
     }
 }

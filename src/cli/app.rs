@@ -8,7 +8,7 @@ use std::{
 use gix::bstr::BString;
 use snapfork::{
     base::{
-        error::{Context, Result, refuse},
+        error::{Context, Refusal, Result, refuse},
         path, text,
     },
     ops::{Access, Workspace},
@@ -16,6 +16,7 @@ use snapfork::{
         Project, Seek,
         home::{self, Home},
     },
+    vault::rev::Rev,
 };
 
 use super::{args::Global, ui::Ui};
@@ -80,12 +81,27 @@ impl<'a> App<'a> {
             .into())
     }
 
+    /// Resolves a REV. If it is a path instead, the hint is `usage` with that path after it.
+    pub fn resolve(&self, workspace: &Workspace, rev: &str, usage: &str) -> Result<Rev> {
+        workspace.resolve(rev).map_err(|mut error| {
+            let is_path = !rev.is_empty() && (rev.contains('/') || self.cwd.join(rev).exists());
+            if let Some(refusal) = error.downcast_mut::<Refusal>().filter(|_| is_path) {
+                refusal.hints.push(format!("for that path, use `snapfork {usage}{}`", text::word(rev)));
+            }
+            error
+        })
+    }
+
     pub fn absolute(&self, path: &Path) -> PathBuf {
         path::resolve(&self.cwd.join(path))
     }
 
     /// Paths as the user typed them, as paths in the worktree.
     pub fn paths(&self, project: &Project, typed: &[OsString]) -> Result<Vec<BString>> {
+        // An unset shell variable must not come to mean the whole directory.
+        if typed.iter().any(|typed| typed.is_empty()) {
+            return Err(refuse("a path is empty").hint("`.` names the current directory").into());
+        }
         let inside = |typed: &OsString| {
             let outside = || {
                 refuse(format!("{} is outside the project, {}", text::path(typed.as_ref()), text::path(&project.root)))

@@ -19,6 +19,14 @@ pub fn text(bytes: &[u8]) -> String {
     std::str::from_utf8(bytes).map_or_else(|_| text::escape(bytes), str::to_owned)
 }
 
+/// An object with `bytes` as text under `key`, or under `base64` if they are not UTF-8.
+pub fn bytes(key: &str, bytes: &[u8]) -> Value {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => json!({key: text}),
+        Err(_) => json!({"base64": data_encoding::BASE64.encode(bytes)}),
+    }
+}
+
 pub fn path(path: &std::path::Path) -> String {
     text(path::bytes(path))
 }

@@ -27,25 +27,29 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
         Err(error) => {
             let _ = error.print();
             // To an agent, 2 means "block this call".
-            let is_hook = args.iter().take_while(|word| *word != "--").any(|word| word == "hook");
+            let is_hook = args.get(1).is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"))
+                && args.iter().any(|word| word == "hook");
             return ExitCode::from(if is_hook { error.exit_code().min(1) } else { error.exit_code() } as u8);
         }
     };
     let (ui, is_writing) = (Ui::new(), cli.command.changes_files());
-    let outcome = App::new(&ui, &cli.global)
-        .and_then(|app| cli.command.run(&app))
-        .and_then(|code| Ok(ui.flush().map(|()| code)?));
-    outcome.unwrap_or_else(|error| fail(&ui, &error, cli.global.json, is_writing))
+    let outcome = App::new(&ui, &cli.global).and_then(|app| cli.command.run(&app));
+    match (outcome, ui.flush()) {
+        (Ok(code), Ok(())) => code,
+        (Ok(code), Err(_)) if ui.is_unread() => code,
+        // A broken pipe to anything but our own reader is a failure like any other.
+        (Err(error), _) if ui.is_unread() && is_broken_pipe(&error) => ExitCode::SUCCESS,
+        (Err(error), _) => fail(&ui, &error, cli.global.json, is_writing),
+        (Ok(_), Err(error)) => fail(&ui, &Error::new(error).context("cannot print the answer"), false, false),
+    }
+}
+
+fn is_broken_pipe(error: &Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe)
 }
 
 fn fail(ui: &Ui, error: &Error, json: bool, is_writing: bool) -> ExitCode {
-    if error
-        .chain()
-        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-        .any(|cause| cause.kind() == ErrorKind::BrokenPipe)
-    {
-        return ExitCode::SUCCESS;
-    }
     let refusal = error.downcast_ref::<Refusal>();
     let (message, hints) = (format!("{error:#}"), refusal.map_or(&[][..], |refusal| &refusal.hints));
     if json {

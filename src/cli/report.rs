@@ -114,6 +114,7 @@ pub fn unprotected(ui: &Ui, paths: &[(BString, Reason)]) {
 pub fn why(why: &Why) -> String {
     match why {
         Why::Ignored => "ignored, so left as it is".into(),
+        Why::IgnoredAndNew => "ignored and made since, so not deleted".into(),
         Why::Repository => "a repository that did not exist then, so left as it is".into(),
         Why::NotSavedThen(Reason::Regenerable) => {
             "not brought back: regenerable output is never saved, so install or build it again".into()
@@ -164,7 +165,8 @@ impl Rewrite<'_> {
                 if done.is_complete() { "nothing needed to change" } else { "nothing could be changed" }
             ))?;
         } else {
-            ui.line(format!("{}: {}.", self.headline, and(&parts)))?;
+            let extent = if done.is_complete() { "" } else { ", but only in part" };
+            ui.line(format!("{}{extent}: {}.", self.headline, and(&parts)))?;
             changes(ui, &done.changes, if app.dry_run { usize::MAX } else { MAX_LISTED })?;
         }
         kept(ui, &done.kept);
@@ -172,7 +174,7 @@ impl Rewrite<'_> {
         if let Some(step) = done.step.as_ref().filter(|_| !parts.is_empty() && !app.json) {
             let reverse = self.reverse.map_or_else(|| format!("undo {}", step.step), str::to_owned);
             ui.line(format!(
-                "Everything as it was is saved as step {}. `{} {reverse}` reverses this.",
+                "The state before this is saved as step {}. `{} {reverse}` reverses this.",
                 done.saved_as,
                 app.program(self.project)
             ))?;

@@ -23,12 +23,36 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 const BAR_DELAY: Duration = Duration::from_millis(400);
 
 pub struct Ui {
-    out: Mutex<BufWriter<Stdout>>,
+    out: Mutex<BufWriter<Answer>>,
     pub is_terminal: bool,
     /// For standard output, and for standard error.
     has_colour: [bool; 2],
     shows_progress: bool,
     bar: Mutex<Option<(ProgressBar, Instant)>>,
+}
+
+/// Standard output, which remembers that its reader has gone.
+pub struct Answer {
+    out: Stdout,
+    is_unread: bool,
+}
+
+impl Answer {
+    fn watch<T>(&mut self, outcome: io::Result<T>) -> io::Result<T> {
+        outcome.inspect_err(|error| self.is_unread |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Answer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let outcome = self.out.write(bytes);
+        self.watch(outcome)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let outcome = self.out.flush();
+        self.watch(outcome)
+    }
 }
 
 fn paint(has_colour: bool, style: Style, text: impl Display) -> String {
@@ -42,13 +66,13 @@ impl Ui {
             is_terminal: out.is_terminal(),
             has_colour: [AutoStream::choice(&out), AutoStream::choice(&err)].map(|choice| choice != ColorChoice::Never),
             shows_progress: err.is_terminal(),
-            out: Mutex::new(BufWriter::with_capacity(64 << 10, out)),
+            out: Mutex::new(BufWriter::with_capacity(64 << 10, Answer { out, is_unread: false })),
             bar: Mutex::new(None),
         }
     }
 
     /// For bytes that must arrive as they are.
-    pub fn raw(&self) -> MutexGuard<'_, BufWriter<Stdout>> {
+    pub fn raw(&self) -> MutexGuard<'_, BufWriter<Answer>> {
         self.out.lock().expect("no holder panics")
     }
 
@@ -70,6 +94,11 @@ impl Ui {
 
     pub fn flush(&self) -> io::Result<()> {
         self.raw().flush()
+    }
+
+    /// Whether the reader of the answer has gone, as `head` does.
+    pub fn is_unread(&self) -> bool {
+        self.raw().get_ref().is_unread
     }
 
     /// Styles part of the answer.

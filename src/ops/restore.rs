@@ -1,8 +1,12 @@
 //! Restore: make the files as they were at a step.
 
-use std::{collections::HashSet, ops::ControlFlow, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::ControlFlow,
+    path::Path,
+};
 
-use gix::bstr::BString;
+use gix::bstr::{BString, ByteSlice};
 
 use super::{
     Workspace,
@@ -11,17 +15,17 @@ use super::{
 use crate::{
     apply::{git_target::GitTarget, plan::Plan, restore::Restore, write::Writer},
     base::{
-        self, durable,
+        durable,
         error::{IoContext, Result, list_if_exists, refuse},
         path, text,
     },
-    capture::TEMPORARY_PREFIX,
     vault::{
         diff::Change,
         odb::Odb,
         record::{Cause, Kind},
         repo_state::{self, RepoState},
         rev::Rev,
+        tree::{Entry, Reason},
     },
 };
 
@@ -58,6 +62,7 @@ impl Workspace<'_> {
 
         let (repos, thens) = (self.repos()?, objects.repos(&rev.state)?);
         let (mut git, mut notes) = (GitTarget::new(objects, &repos), self.others_changes(rev, &plan, request)?);
+        notes.extend(self.beyond_reach(now, &plan, &request.paths)?);
         if request.git && rev.worktree != self.timeline.worktree {
             return Err(refuse(format!(
                 "step {} belongs to another worktree, whose Git state is not this one's",
@@ -100,23 +105,45 @@ impl Workspace<'_> {
         Ok(Wanted { repos: Some(git.repos), as_of: rev.step.time, notes, ..Wanted::new(cause, plan) })
     }
 
+    /// What the step holds at `path`, or why it holds nothing.
+    pub fn entry_at(&self, rev: &Rev, path: &[u8]) -> Result<Entry> {
+        let (shown, step) = (text::escape(path), rev.step.step);
+        // What lies below a directory that was left out is unknown, not absent.
+        for end in path.find_iter("/").chain([path.len()]) {
+            if let Some(reason) = self.objects.find(rev.state.files, &path[..end])?.and_then(|entry| entry.reason()) {
+                let why = reason.text();
+                return Err(refuse(format!("step {step} does not hold {shown}: it was left out ({why})")).into());
+            }
+        }
+        self.objects.find(rev.state.files, path)?.ok_or_else(|| {
+            let on_disk = text::path_word(&path::on_disk(&self.project.root, path));
+            refuse(format!("{shown} is not in step {step}"))
+                .hint(format!("`snapfork log {on_disk}` lists the steps that changed it"))
+                .into()
+        })
+    }
+
     /// Refuses a path that is neither in the step nor in the tree `now`: it is probably a typing error.
     fn require_paths(&self, rev: &Rev, paths: &[BString], now: Option<gix::ObjectId>) -> Result<()> {
         for path in paths {
-            let then = self.objects.find(rev.state.files, path)?;
-            let (shown, step) = (text::escape(path), rev.step.step);
-            if let Some(reason) = then.and_then(|then| then.reason()) {
-                return Err(
-                    refuse(format!("step {step} does not hold {shown}: it was left out ({})", reason.text())).into()
-                );
-            }
-            if then.is_none() && now.map(|now| self.objects.find(now, path)).transpose()?.flatten().is_none() {
-                return Err(refuse(format!("{shown} is not in step {step}"))
-                    .hint(format!("`snapfork log {}` lists the steps that changed it", text::word(path)))
-                    .into());
+            let exists_now = now.map(|now| self.objects.find(now, path)).transpose()?.flatten().is_some();
+            if !exists_now || self.objects.find(rev.state.files, path)?.is_some() {
+                self.entry_at(rev, path)?;
             }
         }
         Ok(())
+    }
+
+    /// Names what no snapshot holds: the plan cannot tell whether it changed, and leaves it.
+    fn beyond_reach(&self, now: gix::ObjectId, plan: &Plan, paths: &[BString]) -> Result<Option<String>> {
+        let mut unknown = self.objects.left_out(now)?;
+        unknown.retain(|(path, entry)| {
+            entry.reason().is_some_and(Reason::is_a_risk)
+                && (paths.is_empty() || paths.iter().any(|wanted| path::is_within(path, wanted)))
+                && !plan.kept.iter().any(|kept| kept.path == *path)
+        });
+        let shown = text::some_of(unknown.iter().map(|(path, _)| path), 8);
+        Ok((!unknown.is_empty()).then(|| format!("{shown}: not protected by snapshots, so left as it is")))
     }
 
     /// Names the changes that `plan` removes and that came from outside or from another session.
@@ -124,7 +151,7 @@ impl Workspace<'_> {
         let planned: HashSet<_> = plan.changes.iter().map(|change| &change.path).collect();
         let start = self.timeline.count_while(|row| row.step <= rev.step.step);
         let mut ours = request.session.clone().or(rev.step.cause.session.clone());
-        let mut found = std::collections::BTreeMap::<String, std::collections::BTreeSet<BString>>::new();
+        let mut found = BTreeMap::<String, BTreeSet<BString>>::new();
         let from = start.max(self.timeline.len().saturating_sub(MAX_SEARCHED));
         for (at, _) in
             self.timeline.rows_in(from..self.timeline.len()).filter(|(_, row)| row.is_step() && !planned.is_empty())
@@ -162,19 +189,18 @@ impl Workspace<'_> {
         if dry_run {
             return Ok(changes);
         }
-        let draft = dir.join(format!("{TEMPORARY_PREFIX}{}", base::random_id()));
         let is_new = !dir.exists();
-        std::fs::create_dir_all(&draft).cannot("create", dir)?;
-        let outcome =
-            Writer::new(&self.objects, self.progress).check_out(&draft, rev.state.files, paths).and_then(|_| {
-                list_if_exists(&draft)?.iter().try_for_each(|entry| {
-                    std::fs::rename(entry.path(), dir.join(entry.file_name())).cannot("write in", dir)
-                })
-            });
-        durable::remove_tree(&draft)?;
+        std::fs::create_dir_all(dir).cannot("create", dir)?;
+        let outcome = Writer::new(&self.objects, self.progress).check_out(dir, rev.state.files, paths);
+        if outcome.is_err() {
+            for change in changes.iter().filter(|change| !change.path.contains(&b'/')) {
+                let written = path::on_disk(dir, &change.path);
+                let _ = std::fs::remove_file(&written).or_else(|_| durable::remove_tree(&written));
+            }
+        }
         if outcome.is_err() && is_new {
             let _ = std::fs::remove_dir(dir);
         }
-        outcome.map(|()| changes)
+        outcome.map(|_| changes)
     }
 }

@@ -46,17 +46,11 @@ impl<'p> Running<'p> {
         workspace.publish();
         // An agent's call that runs this command is not something else writing at the same time.
         let outer = workspace.activity.calls.iter().rfind(|call| session.is_some() && call.cause.session == session);
-        let cause = Cause {
-            session,
-            call: Some(base::random_id()),
-            ..outer.map(|call| call.cause.clone()).unwrap_or_default()
+        let caller = match outer {
+            Some(outer) => outer.cause.clone(),
+            None => Cause { call: Some(base::random_id()), ..Cause::default() },
         };
-        let cause = Cause {
-            kind: Kind::Run,
-            label: mask::for_record(label),
-            call: outer.map_or(cause.call.clone(), |call| call.cause.call.clone()),
-            ..cause
-        };
+        let cause = Cause { kind: Kind::Run, label: mask::for_record(label), session, ..caller };
         if outer.is_none() {
             workspace.activity.abandon(|_| false);
             workspace.activity.begin(cause.clone(), Some(std::process::id()));
@@ -122,9 +116,12 @@ pub fn supervise(command: &mut Command) -> std::io::Result<ExitStatus> {
     let pid = Pid::from_child(&child);
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            // SAFETY: the field is plain data. It is 0 for a signal from the terminal, which the
-            // command has had already.
-            for info in signals.forever().filter(|info| unsafe { info.si_pid() } != 0) {
+            // The terminal sends its keys to the command too. No sender is also what a signal from
+            // outside a container has, so any other must still be passed on.
+            // SAFETY: the field is plain data.
+            let is_from_keyboard =
+                |info: &libc::siginfo_t| matches!(info.si_signo, SIGINT | SIGQUIT) && unsafe { info.si_pid() } == 0;
+            for info in signals.forever().filter(|info| !is_from_keyboard(info)) {
                 let _ = Signal::from_named_raw(info.si_signo).map(|signal| rustix::process::kill_process(pid, signal));
             }
         });

@@ -187,23 +187,26 @@ impl Settings {
         if project.is_empty() {
             return Ok(user);
         }
+        let own: Settings = project.clone().try_into()?;
         overlay(&mut table, project);
         let mut settings: Settings = table.try_into()?;
-        settings.limit_to(user);
+        settings.limit_to(user, own.capture);
         Ok(settings)
     }
 
     /// The project's file may be somebody else's: it cannot cost the user data, reach outside the
-    /// project, publish what the user keeps private, or lift the user's guards.
-    fn limit_to(&mut self, user: Settings) {
+    /// project, take or publish what the user keeps out, or lift the user's guards.
+    fn limit_to(&mut self, user: Settings, project: Capture) {
         let retention = &mut self.retention;
         retention.every_step = retention.every_step.max(user.retention.every_step);
         retention.prompts = retention.prompts.max(user.retention.prompts);
         retention.budget = retention.budget.max(user.retention.budget);
         retention.min_free = user.retention.min_free;
         self.publish &= user.publish;
-        self.capture.private.retain(|pattern| !pattern.starts_with('!'));
-        self.capture.private.splice(0..0, user.capture.private);
+        // The last pattern that matches decides, and one string can hold several.
+        let added = project.private.iter().flat_map(|pattern| pattern.lines()).filter(|line| !line.starts_with('!'));
+        self.capture.private = user.capture.private.into_iter().chain(added.map(str::to_owned)).collect();
+        self.capture.exclude = [project.exclude, user.capture.exclude].concat();
         self.commands_from_project = (&self.fork.setup, &self.fork.teardown) != (&user.fork.setup, &user.fork.teardown);
         self.fork.dir = user.fork.dir;
         let strictest = |a: Option<u64>, b: Option<u64>| Limit::At(a.into_iter().chain(b).min().unwrap_or(0));

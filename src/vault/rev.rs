@@ -64,16 +64,19 @@ fn parse_time(text: &str) -> Option<Timestamp> {
     if let Ok(time) = text.parse::<Timestamp>() {
         return Some(time);
     }
-    if let Ok(time) = text.parse::<civil::DateTime>() {
-        return Some(time.to_zoned_datetime(TimeZone::system()).ok()?.timestamp());
-    }
+    let start = match text.parse::<civil::DateTime>() {
+        Ok(time) => time.to_zoned_datetime(TimeZone::system()).ok()?,
+        Err(_) => {
+            let time =
+                civil::Time::strptime("%H:%M:%S", text).or_else(|_| civil::Time::strptime("%H:%M", text)).ok()?;
+            let now = ZonedDateTime::now();
+            let today = now.with().time(time).build().ok()?;
+            if today > now { today.yesterday().ok()? } else { today }
+        }
+    };
     // Up to the end of the minute or second, so that a step shown as `14:30` is found by it.
-    let to_the_second = civil::Time::strptime("%H:%M:%S", text).ok().map(|time| (time, 1));
-    let (time, seconds) = to_the_second.or_else(|| Some((civil::Time::strptime("%H:%M", text).ok()?, 60)))?;
-    let now = ZonedDateTime::now();
-    let today = now.with().time(time).build().ok()?;
-    let start = if today > now { today.yesterday().ok()? } else { today };
-    start.timestamp().checked_add(jiff::SignedDuration::from_millis(seconds * 1000 - 1)).ok()
+    let millis = if text.matches(':').count() == 1 { 59_999 } else { 999 };
+    start.timestamp().checked_add(jiff::SignedDuration::from_millis(millis)).ok()
 }
 
 fn thinned(step: u64) -> Error {

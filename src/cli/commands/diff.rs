@@ -42,10 +42,10 @@ impl Args {
                 workspace = fork::open(&workspace, &fork, Access::Read)?;
                 fork::merge::base_of(&workspace, &fork)?
             }
-            None => workspace.resolve(self.revs.first().map_or("@", String::as_str))?.state.files,
+            None => app.resolve(&workspace, self.revs.first().map_or("@", String::as_str), "diff -- ")?.state.files,
         };
         let new = match self.revs.get(1) {
-            Some(rev) => workspace.resolve(rev)?.state.files,
+            Some(rev) => app.resolve(&workspace, rev, &format!("diff {} -- ", text::word(&self.revs[0])))?.state.files,
             None => workspace.snapshot_pending(Effort::Full).map(|_| list::files_of(&workspace))?,
         };
         let mut changes = workspace.objects.diff_within(old, new, &paths)?;
@@ -58,7 +58,7 @@ impl Args {
         if app.json {
             let mut bytes = Vec::new();
             patch.write(if self.stat { &[] } else { &changes }, &mut bytes)?;
-            app.ui.json(&json!({"changes": json::changes(&changes), "patch": String::from_utf8_lossy(&bytes)}))?;
+            app.ui.json(&json::with(json!({"changes": json::changes(&changes)}), json::bytes("patch", &bytes)))?;
         } else if self.stat {
             report::changes(app.ui, &changes, usize::MAX)?;
         } else {

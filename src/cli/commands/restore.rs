@@ -8,6 +8,8 @@ use snapfork::{
 
 use super::prelude::*;
 
+const USAGE_WITH_PATH: &str = "restore REV -- ";
+
 /// Make the files as they were after a step
 ///
 /// HEAD, branches and the index stay as they are, unless you add --git. Ignored files that are
@@ -51,7 +53,7 @@ impl Args {
 
 pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
     let mut workspace = app.open(app.protected()?, app.access())?;
-    let rev = workspace.resolve(rev)?;
+    let rev = app.resolve(&workspace, rev, USAGE_WITH_PATH)?;
     let done = workspace.restore(&rev, request)?;
     let headline =
         format!("{} step {} ({})", app.verb("Restored", "Would restore"), rev.step.step, history::describe(&rev.step));
@@ -64,7 +66,7 @@ pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
     }
     .print(app)?;
     if !request.ignored && done.kept.iter().any(|kept| kept.why == Why::Ignored) {
-        app.ui.hint("`--ignored`, or naming one, overwrites ignored files that the step has too");
+        app.ui.hint("to restore ignored files that exist too, name them or add `--ignored`");
     }
     app.ui.warn_all(&mut workspace.warnings);
     Ok(code)
@@ -72,7 +74,7 @@ pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
 
 fn copy_out(app: &App, rev: &str, request: &Request, dir: PathBuf) -> Result<ExitCode> {
     let workspace = app.open(app.protected()?, Access::Read)?;
-    let rev = workspace.resolve(rev)?;
+    let rev = app.resolve(&workspace, rev, USAGE_WITH_PATH)?;
     let changes = workspace.restore_to(&rev, &request.paths, &dir, app.dry_run)?;
     let skipped: Vec<_> = changes.iter().filter_map(|change| Some((change.path.clone(), change.gap()?))).collect();
     if app.json {

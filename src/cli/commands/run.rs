@@ -66,7 +66,8 @@ impl Args {
         report::unprotected(app.ui, &taken.unprotected);
         app.ui.warn_all(&mut workspace.warnings);
         drop(workspace);
-        app.ui.flush()?;
+        // The status is the command's, whether or not anyone reads our answer.
+        let _ = app.ui.flush();
         Ok(status.map_or_else(|error| not_started(app, &line, &error), pass_on))
     }
 }

@@ -42,9 +42,10 @@ fn split(what: &[u8]) -> (&[u8], Option<&[u8]>) {
 impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
         let (workspace, (rev, path)) = (app.reader()?, split(self.what.as_bytes()));
-        let rev = workspace.resolve(&rev.to_str_lossy())?;
+        let rev = app.resolve(&workspace, &rev.to_str_lossy(), "show @:")?;
         match path {
             Some(path) => {
+                let path = if path.is_empty() { b"." } else { path };
                 file(app, &workspace, &rev, &app.paths(&workspace.project, &[OsStr::from_bytes(path).into()])?[0])?
             }
             None => step(app, &workspace, &rev)?,
@@ -54,16 +55,9 @@ impl Args {
 }
 
 fn file(app: &App, workspace: &Workspace, rev: &Rev, path: &[u8]) -> Result<()> {
-    let (objects, shown, id) = (&workspace.objects, text::escape(path), rev.step.step);
-    let entry = objects.find(rev.state.files, path)?.ok_or_else(|| {
-        refuse(format!("{shown} is not in step {id}"))
-            .hint(format!("`snapfork log {}` lists the steps that changed it", text::word(path)))
-    })?;
-    let about = json!({"id": id, "path": json::text(path), "mode": format!("{:04o}", entry.perm)});
+    let (objects, entry) = (&workspace.objects, workspace.entry_at(rev, path)?);
+    let about = json!({"id": rev.step.step, "path": json::text(path), "mode": format!("{:04o}", entry.perm)});
     match (entry.body, entry.content()) {
-        (Body::LeftOut(reason), _) => {
-            Err(refuse(format!("step {id} does not hold {shown}: it was left out ({})", reason.text())))?
-        }
         (Body::Dir(dir), _) => {
             let names: Vec<_> = objects
                 .dir(&dir)?
@@ -80,14 +74,8 @@ fn file(app: &App, workspace: &Workspace, rev: &Rev, path: &[u8]) -> Result<()> 
         }
         (body, content) if app.json => {
             let bytes = objects.read_content(&content.expect("it is a file or a link"))?;
-            let content = bytes.to_str().map_or_else(
-                |_| json!({"base64": data_encoding::BASE64.encode(&bytes)}),
-                |text| json!({"content": text}),
-            );
-            app.ui.json(&json::with(
-                json::with(about, json!({"type": if let Body::Link(_) = body { "symlink" } else { "file" }})),
-                content,
-            ))?;
+            let kind = if let Body::Link(_) = body { "symlink" } else { "file" };
+            app.ui.json(&json::with(json::with(about, json!({"type": kind})), json::bytes("content", &bytes)))?;
         }
         (_, content) => {
             let mut out = app.ui.content(false);

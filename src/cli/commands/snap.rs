@@ -49,7 +49,8 @@ impl Args {
             .filter(|_| !app.dry_run)
             .map(|name| workspace.vault.set_name(name, Some(step.step)))
             .transpose()?;
-        let commit = step.public_id().filter(|_| workspace.publish() && workspace.settings.publish && !app.dry_run);
+        let is_published = workspace.publish() && workspace.settings.publish && !app.dry_run;
+        let commit = step.public_id().filter(|_| is_published);
 
         let files = workspace.head.as_ref().map_or(step.state.files, |head| head.state.files);
         let skipped: Vec<_> = workspace

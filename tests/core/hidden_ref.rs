@@ -1,0 +1,101 @@
+//! `SNAPFORK_HEAD`: plain Git reads it, and no state of it harms the repository.
+
+use crate::support::Project;
+
+fn with_three_steps() -> Project {
+    let project = Project::basic();
+    project.sh("for i in 1 2 3; do echo step $i >a; snapfork snap; done");
+    project
+}
+
+/// Takes one more step, which must be published in a repository that Git finds sound.
+#[track_caller]
+fn assert_goes_on(project: &Project) {
+    project.write("b", "next");
+    let commit = project.json("snap")["commit"].clone();
+    assert_eq!(commit, project.git("rev-parse SNAPFORK_HEAD"));
+    assert_eq!(commit, project.git("rev-parse SNAPFORK_HEAD@{0}"));
+    project.fsck();
+    assert_eq!(project.try_sh("git gc -q --prune=now").exits(0).stderr, "");
+    assert_eq!(project.git("show SNAPFORK_HEAD:b"), "next");
+}
+
+#[test]
+fn each_step_is_a_commit_on_the_head_of_its_moment() {
+    let project = with_three_steps();
+    let head = project.git("rev-parse HEAD");
+    assert_eq!(project.git("log -g --format=%P/%B SNAPFORK_HEAD"), format!("{head}/3\n\n{head}/2\n\n{head}/1"));
+    assert!(project.git("diff SNAPFORK_HEAD@{1} SNAPFORK_HEAD").ends_with("-step 2\n+step 3"));
+}
+
+#[test]
+fn it_survives_gc_and_repacking() {
+    let project = with_three_steps();
+    project
+        .sh("git gc -q --prune=now --aggressive; git repack -adq; git prune; git pack-refs --all; git worktree prune");
+    assert_eq!(project.git("show SNAPFORK_HEAD@{2}:a"), "step 1");
+    assert_goes_on(&project);
+}
+
+#[test]
+fn a_ref_that_dangles_after_its_log_expired_is_started_afresh() {
+    let project = with_three_steps();
+    project.sh("git reflog expire --expire=now --all; git prune --expire=now");
+    assert_goes_on(&project);
+    assert_eq!(project.shown("1:a"), "step 1\n");
+}
+
+#[test]
+fn a_blob_that_the_project_lost_is_published_again() {
+    let project = with_three_steps();
+    project.sh("rm .git/SNAPFORK_HEAD .git/logs/SNAPFORK_HEAD; git prune --expire=now");
+    assert_goes_on(&project);
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "step 3");
+}
+
+#[test]
+fn an_empty_ref_is_repaired() {
+    let project = with_three_steps();
+    project.sh(": >.git/SNAPFORK_HEAD");
+    assert_goes_on(&project);
+}
+
+#[test]
+fn a_torn_line_in_the_log_does_not_lose_the_tip() {
+    let project = with_three_steps();
+    project.sh("printf 0123abc >>.git/logs/SNAPFORK_HEAD");
+    assert_goes_on(&project);
+}
+
+#[test]
+fn many_steps_leave_few_loose_objects() {
+    let project = Project::basic();
+    for round in 0..3 {
+        (0..1000).for_each(|file| project.write(format!("d/{file}"), format!("{round} {file}")));
+        project.snap();
+    }
+    assert!(project.sh("find .git/objects/?? -type f").lines().count() < 1000);
+    assert_goes_on(&project);
+}
+
+#[test]
+fn each_worktree_has_its_own_and_gc_elsewhere_keeps_it() {
+    let project = with_three_steps();
+    project.git("worktree add -q ../linked");
+    let linked = project.at("../linked");
+    linked.sh("echo linked >a");
+    assert_eq!(linked.snap(), 4);
+    project.git("gc -q --prune=now");
+    assert_eq!([&project, &linked].map(|place| place.git("show SNAPFORK_HEAD:a")), ["step 3", "linked"]);
+    project.fsck();
+}
+
+#[test]
+fn publishing_can_be_turned_off() {
+    let project = Project::basic();
+    project.configure("publish = false");
+    project.write("u", "kept out");
+    assert!(project.json("snap")["commit"].is_null());
+    project.agent_runs("echo kept out too >u");
+    assert!(!project.exists(".git/SNAPFORK_HEAD") && !project.repository_has("kept out"));
+}
