@@ -306,6 +306,10 @@ impl Hook<'_> {
         session.ended = matches!(event.what, What::SessionEnd);
         session.title = event.title.as_deref().map(mask::for_record).or(session.title.take());
         self.reply.alerts.append(&mut session.alerts);
+        // A client drops context that is too long, and the brief takes most of the room.
+        if matches!(event.what, What::SessionStart(_)) && !self.reply.context.is_empty() {
+            session.news.drain(..session.news.len().saturating_sub(1));
+        }
         if event.takes_context() {
             self.reply.context.append(&mut session.news);
         }

@@ -161,6 +161,8 @@ impl Workspace<'_> {
                 Some(session) if session == ours.get_or_insert(session.clone()) => continue,
                 Some(session) => format!("by session {}", super::history::short_session(session)),
                 None if step.cause.kind == Kind::Outside => "from outside".to_owned(),
+                // To an agent, what a person saved or ran by hand is from outside too.
+                None if request.session.is_some() && !step.cause.kind.is_rewrite() => "from outside".to_owned(),
                 None => continue,
             };
             let Ok(Some(before)) = self.timeline.state_before(at, &self.objects) else { continue };

@@ -44,10 +44,10 @@ fn it_names_the_changes_of_other_sessions_and_of_people() {
     project.snap();
     project.session("one").runs("echo s1 >a");
     project.session("two").runs("echo s2 >b");
-    project.write("mine", "typed by hand");
+    project.sh("echo by hand >mine; snapfork snap; echo by hand >too");
     let one = project.with_env("CLAUDE_CODE_SESSION_ID", "one");
     for args in ["restore 1 --dry-run", "restore 1"] {
-        let ran = one.snapfork(args).says("made by session two: b").says("made from outside: mine");
+        let ran = one.snapfork(args).says("made by session two: b").says("made from outside: mine, too");
         assert!(!ran.stderr.contains("session one"), "{ran:?}");
     }
     assert_eq!(project.read("a"), "v1\n");

@@ -138,12 +138,10 @@ impl Printer<'_> {
                 step.git_changed.then(|| (DIM, "git".into())),
                 cause.subagent.as_ref().map(|_| (DIM, "subagent".into())),
                 cause.shared.then(|| (YELLOW, "shared".into())),
-                logged.verified.map(|outcome| {
-                    if outcome == Outcome::Passed {
-                        (GREEN, "verified".into())
-                    } else {
-                        (RED, "failed verification".into())
-                    }
+                logged.verified.map(|outcome| match outcome {
+                    Outcome::Passed => (GREEN, "verified".into()),
+                    Outcome::Failed => (RED, "failed verification".into()),
+                    Outcome::Interrupted => (YELLOW, "verification interrupted".into()),
                 }),
             ];
             let tags = tags.into_iter().flatten().map(|(style, tag)| ui.paint(style, format!("[{tag}]")));
@@ -197,7 +195,11 @@ fn note(record: &Record) -> Option<String> {
         Kind::Goal => format!("Goal: {label}"),
         Kind::Verify => format!(
             "Verification {} on step {}: `{label}`",
-            if cause.outcome == Some(Outcome::Passed) { "passed" } else { "failed" },
+            match cause.outcome {
+                Some(Outcome::Passed) => "passed",
+                Some(Outcome::Interrupted) => "was interrupted",
+                Some(Outcome::Failed) | None => "failed",
+            },
             record.follows
         ),
         Kind::SessionStart => format!("{session} started ({label})"),

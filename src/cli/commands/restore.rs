@@ -20,7 +20,9 @@ const USAGE_WITH_PATH: &str = "restore REV -- ";
     after_help = "Examples:\n  snapfork restore prompt\n  snapfork restore 42~1 -- src/api.rs\n  snapfork restore 10m --git\n  snapfork restore 42 --to /tmp/then"
 )]
 pub struct Args {
-    rev: String,
+    /// The step whose state to restore. Without it, pick one on a terminal
+    #[arg(required = !crate::cli::browse::has_terminal())]
+    rev: Option<String>,
     /// Restore HEAD, branches, tags, stashes and the index too. No ref made since is deleted
     #[arg(long, conflicts_with_all = ["paths", "to"])]
     git: bool,
@@ -37,6 +39,12 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
+        let Some(rev) = &self.rev else {
+            let flags = [(self.git, "--git"), (self.ignored, "--ignored")];
+            let mut options: Vec<OsString> = flags.iter().filter(|(on, _)| *on).map(|(_, flag)| flag.into()).collect();
+            options.extend(self.to.into_iter().flat_map(|dir| ["--to".into(), app.absolute(&dir).into()]));
+            return crate::cli::browse::run(app, options);
+        };
         let project = app.protected()?;
         let request = Request {
             paths: app.paths(&project, &self.paths)?,
@@ -45,8 +53,8 @@ impl Args {
             session: app.session(),
         };
         match &self.to {
-            Some(dir) => copy_out(app, &self.rev, &request, app.absolute(dir)),
-            None => run(app, &self.rev, &request),
+            Some(dir) => copy_out(app, rev, &request, app.absolute(dir)),
+            None => run(app, rev, &request),
         }
     }
 }
