@@ -3,10 +3,7 @@
 //! No hook can move a session. So we make the fork, tell the model to enter it (or the user how to
 //! continue there), and deny every call that can write until the session is out of its parent's tree.
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +15,7 @@ use super::{
 use crate::{
     base::{
         self, codec, durable,
-        error::{IoContext, Result, read_if_exists, remove_if_exists},
+        error::{Context, Result, remove_if_exists},
         path,
         progress::Silent,
         text,
@@ -39,9 +36,17 @@ struct Binding {
     /// `None` if it could not be made.
     #[serde(with = "codec")]
     fork: Option<PathBuf>,
-    /// The worktrees that are others': the parent's, and the one that the session started in.
+    /// The worktrees that are others': the parent's first, then its ancestors and the one that the
+    /// session started in.
     #[serde(with = "codec")]
     forbidden: Vec<PathBuf>,
+}
+
+impl Binding {
+    /// The fork, unless it could not be made or has since been removed.
+    fn live_fork(&self) -> Option<&Path> {
+        self.fork.as_deref().filter(|fork| fork.is_dir())
+    }
 }
 
 struct Isolation<'a> {
@@ -68,35 +73,26 @@ pub fn handle(
         return Ok(None);
     }
     let mut isolation = Isolation { client, event, home, reply };
-    let mut binding = durable::read_json::<Binding>(&isolation.file())?;
-    let is_gone = binding.as_ref().is_some_and(|binding| binding.fork.as_ref().is_some_and(|fork| !fork.is_dir()));
-    match (&event.what, here) {
-        (What::SessionStart(Source::Forked), Some(here)) if binding.is_none() => binding = isolation.isolate(here)?,
-        (What::SessionStart(Source::Forked), None) => isolation.reply.alerts.push("this forked session shares its parent's files: it is in no protected project, so it cannot have a worktree".into()),
-        // It would carry on in the directory that it was started in.
-        (What::SessionStart(_), Some(here)) if is_gone => {
-            remove_if_exists(isolation.file())?;
-            binding = Some(isolation.bind(here, here, None)?);
+    let is_forked = matches!(event.what, What::SessionStart(Source::Forked));
+    let binding = match (durable::read_json::<Binding>(&isolation.file())?, here) {
+        (None, Some(here)) if is_forked => isolation.isolate(here)?,
+        (None, None) if is_forked => {
+            let why = "it is in no protected project, so it cannot have a worktree";
+            isolation.reply.alerts.push(format!("this forked session shares its parent's files: {why}"));
+            None
         }
-        // The user dropped the fork.
-        _ if is_gone => return Ok(None),
-        _ => {}
-    }
-    let Some(mut binding) = binding else { return Ok(None) };
+        (Some(binding), Some(here)) if binding.forbidden.contains(&here.root) => Some(isolation.mend(binding, here)?),
+        (binding, _) => binding,
+    };
+    let Some(binding) = binding else { return Ok(None) };
     let is_outside = here.is_some_and(|here| binding.forbidden.contains(&here.root));
-    if let Some((dir, here)) =
-        event.confined_to.zip(here).filter(|_| is_outside && matches!(event.what, What::Prompt(_)))
-    {
-        binding = isolation.confine(binding, here, dir)?;
+    isolation.answer(&binding, here, is_outside);
+    match binding.live_fork() {
+        Some(fork) if is_outside && event.call().is_none_or(|call| !call.can_write()) => {
+            Project::find(home, fork, Seek::Nearest)
+        }
+        _ => Ok(None),
     }
-    isolation.answer(&binding, is_outside);
-    let is_about_the_fork = is_outside && event.call().is_none_or(|call| !call.can_write());
-    binding
-        .fork
-        .filter(|_| is_about_the_fork)
-        .map(|fork| Project::find(home, &fork, Seek::Nearest))
-        .transpose()
-        .map(Option::flatten)
 }
 
 impl Isolation<'_> {
@@ -121,54 +117,56 @@ impl Isolation<'_> {
         let is_confined =
             lineage::arguments(self.event).windows(2).any(|pair| pair == ["--permission-mode", "dontAsk"]);
         let dir = self.event.confined_to.or(is_confined.then_some(super::claude::WORKTREES));
-        self.bind(lineage.worktree.as_ref().unwrap_or(here), here, dir.map(|dir| (dir, None))).map(Some)
+        let request = create::Request { inside: dir, ..Default::default() };
+        self.bind(lineage.worktree.as_ref().unwrap_or(here), here, request).map(Some)
     }
 
-    /// Forks `parent`. `inside` names a directory of the project to hold the fork, and perhaps a
-    /// fork elsewhere that it replaces.
-    fn bind(
-        &mut self,
-        parent: &Project,
-        here: &Project,
-        inside: Option<(&str, Option<(&str, u64)>)>,
-    ) -> Result<Binding> {
+    /// Sees to it that a session that is still among its parent's files has a fork that it can enter.
+    fn mend(&mut self, binding: Binding, here: &Project) -> Result<Binding> {
+        let begins_turn = matches!(self.event.what, What::SessionStart(_) | What::Prompt(_));
+        let call = if let What::Before(call) = &self.event.what { Some(call) } else { None };
+        let Some(fork) = &binding.live_fork().map(Path::to_owned) else {
+            // A failure is tried again once a turn, and a fork that was removed is replaced when it is needed.
+            if !begins_turn && !(binding.fork.is_some() && call.is_some_and(Call::can_write)) {
+                return Ok(binding);
+            }
+            let first = binding.forbidden.first().filter(|parent| parent.is_dir());
+            let parent = Project::find(self.home, first.unwrap_or(&here.root), Seek::Nearest)?;
+            let request = create::Request { inside: self.event.confined_to, ..Default::default() };
+            return self.bind(parent.as_ref().unwrap_or(here), here, request);
+        };
+        let is_entering = call.is_some_and(|call| matches!(call.action, Action::Enter(_)));
+        let is_elsewhere = |dir: &&str| !fork.parent().is_some_and(|parent| parent.ends_with(dir));
+        let Some(dir) = self.event.confined_to.filter(is_elsewhere).filter(|_| begins_turn || is_entering) else {
+            return Ok(binding);
+        };
+        self.confine(fork, here, dir).or_else(|error| {
+            let way_out = self.way_out(Some(fork));
+            self.reply
+                .alerts
+                .push(format!("cannot move the fork to where this mode can enter it: {error:#}. {way_out}"));
+            Ok(binding)
+        })
+    }
+
+    /// Forks `parent` for this session, unless another hook has just done so.
+    fn bind(&mut self, parent: &Project, here: &Project, request: create::Request) -> Result<Binding> {
         durable::create_private_dir(&sessions_dir(self.home))?;
         // Two sets of hooks can report the same start.
         let _lock = Lock::exclusive(&self.file().with_extension("lock"))?;
-        if let Some(binding) = durable::read_json(&self.file())? {
-            return Ok(binding);
+        let earlier = durable::read_json::<Binding>(&self.file())?;
+        let mut forbidden = ancestry(parent);
+        match earlier {
+            Some(binding) if binding.live_fork().is_some() => return Ok(binding),
+            Some(binding) => forbidden.extend(binding.forbidden),
+            None => forbidden.push(here.root.clone()),
         }
+        let mut seen = std::collections::HashSet::new();
+        forbidden.retain(|root| seen.insert(root.clone()));
         // Written first, so that the parent is safe even if this process is killed.
-        let mut binding = Binding { fork: None, forbidden: vec![parent.root.clone(), here.root.clone()] };
+        let mut binding = Binding { fork: None, forbidden };
         durable::write_json(&self.file(), &binding)?;
-        let mut make = || {
-            let step = inside.and_then(|(_, old)| old).map(|(_, step)| step.to_string());
-            let request = create::Request {
-                name: inside.and_then(|(_, old)| old).map(|(name, _)| name),
-                start: step.as_deref().map_or(Start::Now, Start::Rev),
-                session: Some(self.event.session.clone()),
-                dir: inside.map(|(dir, _)| exclude(here, dir)).transpose()?,
-                ..Default::default()
-            };
-            let workspace = Workspace::open(parent.clone(), Access::Write, &Silent)?;
-            let (project, settings) = (workspace.project.clone(), workspace.settings.clone());
-            let created = create::create(workspace, &request)?;
-            let (name, shown) = (&created.fork.name, text::path(&created.fork.path));
-            self.reply.alerts.push(format!(
-                "this forked session gets its own worktree, {shown}. `snapfork merge {name}` brings its work back."
-            ));
-            self.reply.alerts.extend(inside.map(|(dir, _)| {
-                format!("the fork lies inside the project, so have test runners and linters there pass over {dir}")
-            }));
-            self.reply.alerts.extend(
-                created
-                    .notes
-                    .into_iter()
-                    .chain(Commands { project: &project, settings: &settings }.set_up(&created.fork)),
-            );
-            Ok::<_, base::error::Error>(created.fork.path)
-        };
-        match make() {
+        match self.make(parent, request) {
             Ok(fork) => binding.fork = Some(fork),
             Err(error) => self.reply.alerts.push(format!(
                 "this forked session could NOT be given its own worktree: {error:#}. {}",
@@ -180,20 +178,31 @@ impl Isolation<'_> {
         Ok(binding)
     }
 
-    /// Replaces a fork that the client will not enter with one in `dir`, which it will.
-    fn confine(&mut self, binding: Binding, here: &Project, dir: &str) -> Result<Binding> {
-        let outside = binding.fork.as_ref().filter(|fork| !fork.parent().is_some_and(|parent| parent.ends_with(dir)));
-        let Some(project) = outside.map(|fork| Project::find(self.home, fork, Seek::Nearest)).transpose()?.flatten()
-        else {
-            return Ok(binding);
-        };
-        let reader = Workspace::open(project, Access::Read, &Silent)?;
-        let Some(old) = reader.vault.fork(&reader.timeline.worktree)? else { return Ok(binding) };
-        // Whatever it holds by now comes along, since the new fork is made from its last step.
-        let (parent, dropped) =
-            (fork::parent_of(&reader, &old)?, fork::drop::drop_fork(&reader, &old, true, Access::Write)?);
-        remove_if_exists(self.file())?;
-        self.bind(&parent, here, Some((dir, Some((&old.name, dropped.step)))))
+    fn make(&mut self, parent: &Project, request: create::Request) -> Result<PathBuf> {
+        let workspace = Workspace::open(parent.clone(), Access::Write, &Silent)?;
+        let (project, settings) = (workspace.project.clone(), workspace.settings.clone());
+        let request = create::Request { session: Some(self.event.session.clone()), ..request };
+        let create::Created { fork, notes, .. } = create::create(workspace, &request)?;
+        self.reply.alerts.push(format!(
+            "this forked session gets its own worktree, {}. `snapfork merge {}` brings its work back.",
+            text::path(&fork.path),
+            fork.name
+        ));
+        self.reply.alerts.extend(notes);
+        self.reply.alerts.extend(Commands { project: &project, settings: &settings }.set_up(&fork));
+        Ok(fork.path)
+    }
+
+    /// Replaces the fork at `path`, which the client will not enter, with one in `dir`, which it will.
+    fn confine(&mut self, path: &Path, here: &Project, dir: &str) -> Result<Binding> {
+        let reader = fork::list::preview(Project::require(self.home, path, Seek::Nearest)?)?;
+        let old = reader.vault.fork(&reader.timeline.worktree)?.context("it is no fork")?;
+        // All else that it holds by now comes along, since the new fork is made from its last step.
+        fork::drop::ensure_nothing_is_lost(&reader, &old)?;
+        let parent = fork::parent_of(&reader, &old)?;
+        let step = fork::drop::drop_fork(&reader, &old, true, Access::Write)?.step.to_string();
+        let (name, start) = (Some(old.name.as_str()), Start::Rev(&step));
+        self.bind(&parent, here, create::Request { name, start, inside: Some(dir), ..Default::default() })
     }
 
     fn way_out(&self, fork: Option<&Path>) -> String {
@@ -226,8 +235,8 @@ impl Isolation<'_> {
         )
     }
 
-    fn answer(&mut self, binding: &Binding, is_outside: bool) {
-        let fork = binding.fork.as_deref();
+    fn answer(&mut self, binding: &Binding, here: Option<&Project>, is_outside: bool) {
+        let fork = binding.live_fork();
         match &self.event.what {
             What::SessionStart(Source::Resumed)
                 if is_outside && fork.is_some() && self.client.entry_tool().is_some() =>
@@ -271,43 +280,46 @@ impl Isolation<'_> {
                 ));
             }
             What::Before(call) if call.can_write() => {
-                self.reply.denial = self.trespass(call, binding).map(|parent| {
-                    let own = text::path(fork.unwrap_or(&self.event.cwd));
-                    format!("snapfork: {} is the parent session's worktree, which this forked session may not change. Use the same path below {own}.", text::path(parent))
+                // A subagent may have a worktree of its own, inside the parent's.
+                let own: Vec<&Path> = fork.into_iter().chain(here.map(|here| here.root.as_path())).collect();
+                let is_named = |root: &&PathBuf| self.names(call, root, &own);
+                self.reply.denial = binding.forbidden.iter().find(is_named).map(|parent| {
+                    format!(
+                        "snapfork: {} is the parent session's worktree, which this forked session may not change. \
+                         Use the same path below {}.",
+                        text::path(parent),
+                        text::path(fork.unwrap_or(&self.event.cwd))
+                    )
                 });
             }
             _ => {}
         }
     }
 
-    /// The forbidden worktree that a call from inside the fork evidently names.
-    fn trespass<'b>(&self, call: &Call, binding: &'b Binding) -> Option<&'b PathBuf> {
-        let own = binding.fork.as_deref().unwrap_or(&self.event.cwd);
-        binding.forbidden.iter().find(|root| match &call.action {
-            Action::Shell(command) => {
-                let is_own =
-                    |at: usize| commands::mentions(&command.as_bytes()[at..], path::bytes(own)).next() == Some(0);
-                commands::mentions(command.as_bytes(), path::bytes(root)).any(|at| !is_own(at))
-            }
-            _ => self.event.edited().iter().any(|file| file.starts_with(root) && !file.starts_with(own)),
-        })
+    /// Whether `call` evidently names something in `root` that is in none of the worktrees `own`.
+    fn names(&self, call: &Call, root: &Path, own: &[&Path]) -> bool {
+        let is_theirs = |file: &PathBuf| file.starts_with(root) && !own.iter().any(|own| file.starts_with(own));
+        let Action::Shell(command) = &call.action else { return self.event.edited().iter().any(is_theirs) };
+        let is_own = |at: usize| {
+            own.iter().any(|own| commands::mentions(&command.as_bytes()[at..], path::bytes(own)).next() == Some(0))
+        };
+        let mut relative = command
+            .split(|c: char| c.is_whitespace() || "\"'<>|;&()=".contains(c))
+            .filter(|word| word.starts_with("../"))
+            .map(|word| path::normalize(&self.event.cwd.join(word)));
+        // From a fork inside the parent every `../` may lead there, and a `cd` may come before it.
+        let is_beside = !self.event.cwd.starts_with(root);
+        commands::mentions(command.as_bytes(), path::bytes(root)).any(|at| !is_own(at))
+            || is_beside && relative.any(|file| is_theirs(&file))
     }
 }
 
-/// The directory `dir` of the project's main worktree, which Git is told to pass over.
-fn exclude(here: &Project, dir: &str) -> Result<PathBuf> {
-    let Some(repo) = here.repo() else { return Ok(here.root.join(dir)) };
-    let (file, line) = (repo.common_dir.join("info/exclude"), format!("/{dir}/"));
-    let old = read_if_exists(&file)?.unwrap_or_default();
-    if !old.split(|&byte| byte == b'\n').any(|found| found.trim_ascii() == line.as_bytes()) {
-        let start = if old.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
-        std::fs::create_dir_all(repo.common_dir.join("info")).cannot("write", &file)?;
-        std::fs::OpenOptions::new()
-            .append(true)
-            .create(true)
-            .open(&file)
-            .and_then(|mut file| writeln!(file, "{start}{line}"))
-            .cannot("write", &file)?;
-    }
-    Ok(if repo.config()?.bare { &here.root } else { repo.main_dir() }.join(dir))
+/// The roots of `project` and of the worktrees that it descends from, whose paths a forked
+/// conversation may still hold.
+fn ancestry(project: &Project) -> Vec<PathBuf> {
+    let parent_of = |project: &Project| {
+        let workspace = Workspace::with_settings(project.clone(), Settings::default(), Access::Read, &Silent).ok()?;
+        fork::parent_of(&workspace, &workspace.vault.fork(&project.identity.worktree).ok()??).ok()
+    };
+    std::iter::successors(Some(project.clone()), parent_of).map(|project| project.root).collect()
 }

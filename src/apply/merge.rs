@@ -12,7 +12,7 @@ use gix::{
 
 use super::{
     plan::{self, Kept, Why},
-    renames::Renames,
+    renames::{self, Renames},
 };
 use crate::{
     base::{error::Result, path},
@@ -40,7 +40,8 @@ pub struct Merge<'a> {
 }
 
 pub struct Merged {
-    /// With markers in the text files that conflict, and our side of any other conflict.
+    /// With markers in the text files that conflict, a changed file that the other side deleted, and
+    /// our side of any other conflict.
     pub tree: ObjectId,
     pub conflicts: Vec<BString>,
     pub kept: Vec<Kept>,
@@ -55,6 +56,13 @@ struct Merger<'a> {
     renames: [Option<Renames<'a>>; 2],
     /// Their changes to files that one side moved. They are settled after the rest.
     moved: Vec<(BString, [Entry; 3])>,
+    moved_by_both: Vec<BString>,
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Ours,
+    Theirs,
 }
 
 fn alike(a: Option<Entry>, b: Option<Entry>) -> bool {
@@ -71,6 +79,18 @@ pub fn pick<T: PartialEq>(base: T, ours: T, theirs: T) -> Option<T> {
 }
 
 impl Merge<'_> {
+    /// As in Git, a file added to a directory that the other side renamed goes along, and counts as
+    /// a conflict: it may belong in either place.
+    pub fn run_following_directories(&self) -> Result<Merged> {
+        let (ours, our_files) = renames::follow_directories(self.objects, self.base, self.ours, self.theirs)?;
+        let (theirs, their_files) = renames::follow_directories(self.objects, self.base, self.theirs, self.ours)?;
+        let mut merged = Merge { ours, theirs, ..*self }.run()?;
+        merged.conflicts.extend(our_files.into_iter().chain(their_files));
+        merged.conflicts.sort();
+        merged.conflicts.dedup();
+        Ok(merged)
+    }
+
     pub fn run(&self) -> Result<Merged> {
         let mut merger = Merger {
             merge: self,
@@ -79,6 +99,7 @@ impl Merge<'_> {
             kept: Vec::new(),
             renames: [None, None],
             moved: Vec::new(),
+            moved_by_both: Vec::new(),
         };
         let mut removed_dirs = Vec::new();
         for change in self.objects.diff_within(self.base, self.theirs, self.paths)? {
@@ -94,6 +115,7 @@ impl Merge<'_> {
                 merger.merge_path(change, ours)?;
             }
         }
+        merger.conflicts.retain(|conflict| !merger.moved_by_both.contains(conflict));
         for (path, [base, ours, theirs]) in std::mem::take(&mut merger.moved) {
             merger.merge_files(path, Some(base), ours, theirs)?;
         }
@@ -109,10 +131,9 @@ impl Merge<'_> {
 
 impl Merger<'_> {
     fn note_gap(&mut self, change: Change, ours: Option<Entry>) {
-        let why = match change.old.and_then(|base| base.reason()) {
-            Some(reason) if change.new.is_some_and(|theirs| theirs.reason().is_none()) => {
-                Some(Why::NotSavedNow(reason))
-            }
+        let why = match (change.old.map(|base| base.reason()), change.new.map(|theirs| theirs.reason())) {
+            (Some(Some(reason)), Some(None)) => Some(Why::NotSavedNow(reason)),
+            (Some(None), Some(Some(reason))) if reason.is_a_risk() => Some(Why::NotSavedThen(reason)),
             _ => Kept::of_gap(&Change { old: ours, ..change.clone() }).map(|kept| kept.why),
         };
         self.kept.extend(why.map(|why| Kept { path: change.path, why }));
@@ -198,37 +219,52 @@ impl Merger<'_> {
 
     /// At least one side no longer has the file at `path`, and we did not leave it as it was.
     fn follow_renames(&mut self, path: BString, base: Entry, ours: Option<Entry>, theirs: Option<Entry>) -> Result<()> {
-        let mut locate = |side: usize, entry: Option<Entry>| -> Result<_> {
-            let Merge { objects, base: base_tree, ours, theirs, .. } = *self.merge;
-            let (None, Body::File(was)) = (entry, base.body) else {
-                return Ok(entry.map(|entry| (path.clone(), entry)));
-            };
-            if self.renames[side].is_none() {
-                self.renames[side] = Some(Renames::between(objects, base_tree, [ours, theirs][side])?);
-            }
-            self.renames[side].as_mut().expect("it was just set").find(&path, was)
-        };
-        match (locate(0, ours)?, locate(1, theirs)?) {
+        match (self.locate(Side::Ours, &path, base, ours)?, self.locate(Side::Theirs, &path, base, theirs)?) {
             (None, None) => {}
             (Some((our_path, ours)), Some((their_path, theirs))) => {
-                match pick(&path, &our_path, &their_path).cloned() {
-                    Some(to) => {
-                        if to != our_path {
-                            self.edits.insert(our_path, None);
-                        }
-                        self.moved.push((to, [base, ours, theirs]));
+                let Some(to) = pick(&path, &our_path, &their_path).cloned() else { return self.conflict(path) };
+                if our_path == their_path {
+                    // Both moved it here, which looked like two different new files.
+                    self.moved_by_both.push(to.clone());
+                } else {
+                    // The side that did not move it may have something else in its new place.
+                    let unmoved = if to == our_path { self.merge.theirs } else { self.merge.ours };
+                    if self.merge.objects.find(unmoved, &to)?.is_some() {
+                        return self.conflict(path);
                     }
-                    None => self.conflicts.push(path),
                 }
+                if to != our_path {
+                    self.edits.insert(our_path, None);
+                }
+                self.moved.push((to, [base, ours, theirs]));
+            }
+            (None, Some(_)) if theirs.is_some() && self.current(&path)?.is_none() => {
+                self.put(path.clone(), theirs)?;
+                self.conflicts.push(path);
             }
             _ => self.conflicts.push(path),
         }
         Ok(())
     }
 
+    /// Where `side` has the file that was `base` at `path`, given that it has `there` at that path.
+    fn locate(
+        &mut self,
+        side: Side,
+        path: &BString,
+        base: Entry,
+        there: Option<Entry>,
+    ) -> Result<Option<(BString, Entry)>> {
+        let (None, Body::File(was)) = (there, base.body) else { return Ok(there.map(|entry| (path.clone(), entry))) };
+        let tree = [self.merge.ours, self.merge.theirs][side as usize];
+        let renames = match &mut self.renames[side as usize] {
+            Some(renames) => renames,
+            unset => unset.insert(Renames::between(self.merge.objects, self.merge.base, tree)?),
+        };
+        renames.find(path, was)
+    }
+
     fn merge_files(&mut self, path: BString, base: Option<Entry>, ours: Entry, theirs: Entry) -> Result<()> {
-        // Both may have moved a file here, which looked like two different new files.
-        self.conflicts.retain(|conflict| base.is_none() || *conflict != path);
         let (Body::File(our_content), Body::File(their_content)) = (ours.body, theirs.body) else {
             if !ours.is_like(&theirs) {
                 self.conflicts.push(path);

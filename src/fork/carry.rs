@@ -2,14 +2,20 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use gix::bstr::{BString, ByteSlice};
+use gix::{
+    ObjectId,
+    bstr::{BString, ByteSlice},
+};
 
 use super::relocate::Relocation;
 use crate::{
+    apply::files,
     base::{
         copy::Copier,
         error::{IoContext, Result, read_if_exists},
-        path, text,
+        path,
+        stamp::Stamp,
+        text,
     },
     capture::{policy::Patterns, sqlite},
     ops::Workspace,
@@ -36,65 +42,16 @@ pub struct Carry<'a> {
 impl Carry<'_> {
     /// Returns what it copied, and what the user should know.
     pub fn run(&self) -> Result<(Vec<BString>, Vec<String>)> {
-        let (root, objects) = (&self.parent.project.root, &self.parent.objects);
-        let now = self.parent.head.as_ref().expect("a snapshot was just taken").state.files;
+        let (root, mut notes) = (&self.parent.project.root, Vec::new());
         let include = read_if_exists(root.join(INCLUDE_FILE))?
             .map(|text| Patterns::new([text::without_bom(&text.to_str_lossy())]));
-        let (mut wanted, mut notes) = (BTreeMap::new(), Vec::new());
-        for (path, entry) in objects.left_out(now)? {
-            let (on_disk, reason) = (path::on_disk(root, &path), entry.reason().expect("it was left out"));
-            let was_there = self.state.map(|state| objects.find(state.files, &path)).transpose()?.flatten().is_some();
-            let asked = include.as_ref().and_then(|include| include.decide(&path, on_disk.is_dir()));
-            let is_wanted = match reason {
-                Reason::Worktree | Reason::Special => continue,
-                _ if self.parent.project.home.dir().starts_with(&on_disk)
-                    || on_disk.join("HEAD").exists() && on_disk.join("objects").exists() =>
-                {
-                    continue;
-                }
-                Reason::Unreadable => {
-                    notes.push(format!("{} is unreadable, so the fork lacks it", text::escape(&path)));
-                    continue;
-                }
-                Reason::Regenerable if asked.is_none() && on_disk.join("CMakeCache.txt").exists() => {
-                    notes.push(format!(
-                        "{} was not copied, since CMake would build the parent's source with it: configure it afresh",
-                        text::escape(&path)
-                    ));
-                    continue;
-                }
-                Reason::Regenerable => !is_only_the_parents(&path),
-                _ => was_there,
-            };
-            wanted.extend(asked.unwrap_or(is_wanted).then_some((path, reason)));
+        let mut wanted = self.left_out(include.as_ref(), &mut notes)?;
+        if let (Some(include), None) = (&include, self.state) {
+            wanted.extend(self.ignored(include)?.into_iter().map(|path| (path, Reason::Excluded)));
         }
-        // A clean checkout has no ignored files but those that the project asks for.
-        for change in include
-            .iter()
-            .filter(|_| self.state.is_none())
-            .map(|_| objects.diff(objects.hash().empty_tree(), now))
-            .next()
-            .transpose()?
-            .into_iter()
-            .flatten()
-        {
-            if change.is(Flags::IGNORED)
-                && change.status().is_some()
-                && include.as_ref().is_some_and(|include| include.covers(&change.path, false))
-            {
-                let dir = path::on_disk(self.draft, path::split(&change.path).0);
-                std::fs::create_dir_all(&dir).cannot("create", dir)?;
-                wanted.insert(change.path, Reason::Excluded);
-            }
-        }
+        wanted.retain(|path, _| self.has_room(path));
+        notes.extend(self.gaps_of_an_earlier_step(&wanted)?);
 
-        // Only into real directories that the fork has, and never over something of its own.
-        let has_room = |path: &[u8]| {
-            let (dir, name) = path::split(path);
-            crate::apply::files::open_dir(self.draft, dir)
-                .is_ok_and(|dir| crate::base::stamp::Stamp::at(dir, name).is_err())
-        };
-        wanted.retain(|path, _| has_room(path));
         let (copier, relocation) = (Copier::default(), Relocation::new(root, self.path));
         self.parent.progress.start("Copying dependencies", 0);
         let copy = |(path, reason): (&BString, &Reason)| {
@@ -110,6 +67,85 @@ impl Carry<'_> {
         }
         notes.extend(self.shared_target_dir());
         Ok((wanted.into_keys().collect(), notes))
+    }
+
+    /// The parent's files now.
+    fn now(&self) -> ObjectId {
+        super::list::files_of(self.parent)
+    }
+
+    /// Those of the paths that snapshots leave out that the fork should have.
+    fn left_out(&self, include: Option<&Patterns>, notes: &mut Vec<String>) -> Result<BTreeMap<BString, Reason>> {
+        let (project, objects) = (&self.parent.project, &self.parent.objects);
+        let mut wanted = BTreeMap::new();
+        for (path, entry) in objects.left_out(self.now())? {
+            let (on_disk, reason) = (path::on_disk(&project.root, &path), entry.reason().expect("it was left out"));
+            if matches!(reason, Reason::Worktree | Reason::Special) || project.home.dir().starts_with(&on_disk) {
+                continue;
+            }
+            let asked = include.and_then(|include| include.decide(&path, on_disk.is_dir()));
+            let is_wanted = match (reason, asked) {
+                (Reason::Unreadable, _) => {
+                    notes.push(format!("{} is unreadable, so the fork lacks it", text::escape(&path)));
+                    false
+                }
+                (_, Some(asked)) => asked,
+                (Reason::Regenerable, None) if on_disk.join("CMakeCache.txt").exists() => {
+                    notes.push(format!(
+                        "{} was not copied, since CMake would build the parent's source with it: configure it afresh",
+                        text::escape(&path)
+                    ));
+                    false
+                }
+                (Reason::Regenerable, None) => !is_only_the_parents(&path),
+                (_, None) => match self.state {
+                    Some(state) => objects.find(state.files, &path)?.is_some(),
+                    None => false,
+                },
+            };
+            if is_wanted {
+                wanted.insert(path, reason);
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// The ignored files that the project asks for even in a clean checkout. Makes their directories.
+    fn ignored(&self, include: &Patterns) -> Result<Vec<BString>> {
+        let objects = &self.parent.objects;
+        let mut found = Vec::new();
+        for change in objects.diff(objects.hash().empty_tree(), self.now())? {
+            if !change.is(Flags::IGNORED) || change.status().is_none() || !include.covers(&change.path, false) {
+                continue;
+            }
+            // One at a time, since the commit may have a symlink where the parent has a directory.
+            for dir in change.path.find_iter("/").map(|end| &change.path[..end]).filter(|dir| self.has_room(dir)) {
+                let dir = path::on_disk(self.draft, dir);
+                std::fs::create_dir(&dir).cannot("create", dir)?;
+            }
+            found.push(change.path);
+        }
+        Ok(found)
+    }
+
+    /// Whether `path` is free, and in a real directory of the fork.
+    fn has_room(&self, path: &[u8]) -> bool {
+        let (dir, name) = path::split(path);
+        files::open_dir(self.draft, dir).is_ok_and(|dir| Stamp::at(dir, name).is_err())
+    }
+
+    /// What the step left out can be had only as it is today, if at all.
+    fn gaps_of_an_earlier_step(&self, carried: &BTreeMap<BString, Reason>) -> Result<Vec<String>> {
+        let Some(state) = self.state.filter(|state| state.files != self.now()) else { return Ok(Vec::new()) };
+        let gaps = self.parent.objects.left_out(state.files)?.into_iter();
+        let at_risk = gaps.filter(|(_, entry)| entry.reason().is_some_and(Reason::is_a_risk)).map(|(path, _)| path);
+        let (todays, lacking): (Vec<_>, Vec<_>) = at_risk.partition(|path| carried.contains_key(path));
+        let groups =
+            [(todays, "has today's"), (lacking, "lacks them")].into_iter().filter(|(paths, _)| !paths.is_empty());
+        let note = |(paths, outcome)| {
+            format!("that step does not hold these, so the fork {outcome}: {}", text::some_of::<BString>(paths, 10))
+        };
+        Ok(groups.map(note).collect())
     }
 
     /// Cargo takes one checkout's output for another's when they share a target directory.

@@ -1,19 +1,13 @@
 //! The Git side of a merge: the fork's commits, and those it made in submodules.
 
-use gix::{
-    ObjectId,
-    bstr::{BString, ByteSlice},
-    index::State,
-    merge::tree::TreatAsUnresolved,
-};
+use gix::{ObjectId, index::State, merge::tree::TreatAsUnresolved};
 
-use super::repos::nested_state;
+use super::{inherited, repos::nested_state};
 use crate::{
     apply::git_target::GitTarget,
     base::{
-        self,
         error::{Result, refuse},
-        path, text,
+        text,
     },
     ops::{Workspace, export},
     project::{index::Index, refs::Target},
@@ -21,7 +15,7 @@ use crate::{
         forks::Fork,
         record,
         repo_state::{self, RepoState},
-        timeline::Timeline,
+        tree::Flags,
     },
 };
 
@@ -30,6 +24,8 @@ pub struct Bring<'a> {
     pub workspace: &'a Workspace<'a>,
     pub fork: &'a Fork,
     pub theirs: &'a [RepoState],
+    /// The fork's files.
+    pub files: ObjectId,
     /// The files that the merge starts from.
     pub base: ObjectId,
 }
@@ -38,7 +34,7 @@ impl Bring<'_> {
     /// Returns what the user should know.
     pub fn run(&self, git: &mut GitTarget, commit: bool) -> Result<Vec<String>> {
         let objects = &self.workspace.objects;
-        let first = Timeline::open(&self.workspace.vault, &self.fork.worktree, objects)?.record(0, objects)?;
+        let first = inherited::first_step(self.workspace, self.fork)?;
         let (firsts, mut notes) = (objects.repos(&first.state)?, Vec::new());
         for theirs in self.theirs {
             let began = repo_state::find(&firsts, &theirs.path).and_then(|first| first.shared.head);
@@ -48,13 +44,8 @@ impl Bring<'_> {
                 }
                 _ if theirs.path.is_empty() || theirs.is_linked() => {}
                 (Some(ours), Some(head)) if Some(head) != began && Some(head) != ours.shared.head => {
-                    notes.push(self.bring_nested(
-                        git,
-                        ours,
-                        theirs,
-                        commit
-                            && repo_state::find(&git.repos, &theirs.path).is_some_and(|ours| ours.shared.head == began),
-                    )?);
+                    let follow = commit && ours.shared.head == began;
+                    notes.push(self.bring_nested(git, ours, theirs, follow)?);
                 }
                 // A repository that the fork added.
                 (None, _) if objects.find(self.base, &theirs.path)?.is_none() && !self.is_ignored(theirs)? => {
@@ -67,15 +58,7 @@ impl Bring<'_> {
     }
 
     fn is_ignored(&self, repo: &RepoState) -> Result<bool> {
-        let objects = &self.workspace.objects;
-        let files = Timeline::open(&self.workspace.vault, &self.fork.worktree, objects)?
-            .head(objects)?
-            .map(|head| head.state.files);
-        Ok(files
-            .map(|files| objects.find(files, &repo.path))
-            .transpose()?
-            .flatten()
-            .is_some_and(|dir| dir.is(crate::vault::tree::Flags::IGNORED)))
+        Ok(self.workspace.objects.find(self.files, &repo.path)?.is_some_and(|dir| dir.is(Flags::IGNORED)))
     }
 
     /// The fork's submodule has objects of its own, which go with it when it is dropped. A branch
@@ -124,7 +107,8 @@ impl Bring<'_> {
             })
         };
         let (our_tree, their_tree) = (tree_of(ours.shared.head)?, tree_of(Some(theirs))?);
-        self.refuse_inherited([tree_of(ancestor)?, their_tree, our_tree, tree_of(first.state.head)?], first)?;
+        let trees = inherited::Trees { ancestor: tree_of(ancestor)?, fork: their_tree, parent: our_tree };
+        inherited::refuse_any(self.workspace, self.fork, &trees, first, tree_of(first.state.head)?)?;
 
         let (tip, tree) = match ours.shared.head.filter(|head| ancestor != Some(*head)) {
             None => (theirs, their_tree),
@@ -181,53 +165,5 @@ impl Bring<'_> {
         }
         git.set(b"", Some(ours));
         Ok(())
-    }
-
-    /// A fork begins with the parent's uncommitted work, and `git commit -a` there takes it along.
-    /// Bringing such a commit would commit, in the fork's name, what the parent has not.
-    fn refuse_inherited(&self, [ancestor, theirs, ours, began]: [ObjectId; 4], first: &record::Record) -> Result<()> {
-        let objects = &self.workspace.objects;
-        let text = |tree: ObjectId, path: &[u8]| -> Result<Option<Vec<u8>>> {
-            let content = objects.find(tree, path)?.and_then(|entry| entry.content());
-            // A step holds raw bytes, and a commit may have other line endings.
-            Ok(content
-                .map(|content| objects.read_content(&content))
-                .transpose()?
-                .map(|bytes| bytes.replace("\r\n", "\n")))
-        };
-        let id = |tree: ObjectId, path: &[u8]| {
-            Ok::<_, base::error::Error>(
-                objects.find(tree, path)?.and_then(|entry| entry.content()).map(|content| content.id),
-            )
-        };
-        let mut inherited = Vec::<BString>::new();
-        for change in objects
-            .diff(ancestor, theirs)?
-            .into_iter()
-            .filter(|change| change.old.iter().chain(&change.new).any(|side| side.content().is_some()))
-        {
-            let (file, committed) = (&change.path, id(began, &change.path)?);
-            let is_filtered = committed.is_some()
-                && first.state.public.map(|public| id(public, file)).transpose()?.flatten() == committed;
-            let was_uncommitted = !is_filtered
-                && id(first.state.files, file)? != committed
-                && text(first.state.files, file)? != text(began, file)?;
-            let is_in_submodule = objects
-                .find(began, path::split(file).0)?
-                .is_some_and(|dir| dir.dir().is_some_and(|id| id.is_empty_tree()))
-                && file.contains(&b'/');
-            if was_uncommitted && !is_in_submodule && id(ours, file)? == committed {
-                inherited.push(change.path);
-            }
-        }
-        if inherited.is_empty() {
-            return Ok(());
-        }
-        let (name, paths) = (&self.fork.name, text::some_of(inherited, 50));
-        Err(refuse(format!(
-            "the commits of fork {name} include work that it inherited and the parent has not committed: {paths}"
-        ))
-        .hint("commit that in the parent first, or leave out `--commit` to bring the files alone")
-        .into())
     }
 }

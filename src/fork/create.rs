@@ -40,8 +40,8 @@ pub struct Request<'a> {
     pub branch: Option<&'a str>,
     /// The forked session that gets it without having asked.
     pub session: Option<String>,
-    /// Holds the fork, in place of the usual directory.
-    pub dir: Option<PathBuf>,
+    /// Names a directory of the project to hold it, in place of the usual one.
+    pub inside: Option<&'a str>,
     /// It is for one command's use, and is no reason to prepare a spare.
     pub is_scratch: bool,
 }
@@ -104,8 +104,17 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
         sweep(&parent)?;
     }
     let others: Vec<_> = parent.vault.forks()?.into_iter().filter(|fork| fork.phase != Phase::Dropped).collect();
-    let dir = request.dir.clone().map_or_else(|| naming::forks_dir(&parent), Ok)?;
-    let naming = Naming { others: &others, repo: repo.as_ref(), dir, branch: request.branch };
+    let (dir, note) = choose_dir(&parent, request)?;
+    parent.warnings.extend(note);
+    let revived = parent.vault.fork(&worktree)?.filter(|old| old.phase == Phase::Dropped);
+    // Dropping keeps a branch that the fork had left, and that must not keep the fork from coming back.
+    let mut branch = request.branch.map(str::to_owned);
+    if let (Some(repo), Some(name), Some(_), None) = (&repo, request.name, &revived, &branch)
+        && repo.find_ref(format!("refs/heads/snapfork/{name}")).is_ok_and(|found| found.is_some())
+    {
+        branch = Some(format!("snapfork/{name}-{step}"));
+    }
+    let naming = Naming { others: &others, repo: repo.as_ref(), dir, branch: branch.as_deref() };
     let name = naming.choose(request.name)?;
     let mut fork = Fork {
         worktree: parent.project.identity.new_worktree().worktree,
@@ -122,7 +131,10 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
         name,
     };
     // A dropped fork that comes back still has all of its work to merge.
-    if let Some(dropped) = parent.vault.fork(&fork.parent)?.filter(|old| old.phase == Phase::Dropped) {
+    if let Some(dropped) = revived {
+        if others.iter().all(|other| other.port != dropped.port) {
+            fork.port = dropped.port;
+        }
         (fork.base, fork.head, fork.parent) = (base_of(&parent, &dropped)?, dropped.head, dropped.parent);
     }
     if is_dry_run {
@@ -140,9 +152,23 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
         Err(error) => {
             parent.progress.finish();
             discard(&parent, &fork, false)?;
+            // Under the lock, so that no other fork is about to be made in it.
+            let _reservation = Lock::exclusive(&parent.vault.dir().join("forks.lock"))?;
+            if parent.vault.forks()?.iter().all(|other| other.phase == Phase::Dropped) {
+                let _ = fs::remove_dir(&naming.dir);
+            }
             Err(error)
         }
     }
+}
+
+/// The directory to hold the fork, and what the user should know of it.
+fn choose_dir(parent: &Workspace, request: &Request) -> Result<(PathBuf, Option<String>)> {
+    let usual = naming::forks_dir(parent)?;
+    let has_no_room = parent.settings.fork.dir.is_none() && !naming::is_writable(&usual);
+    let Some(inside) = request.inside.or(has_no_room.then_some(naming::FALLBACK_DIR)) else { return Ok((usual, None)) };
+    let note = format!("the fork lies inside the project, so have test runners and linters there pass over {inside}");
+    Ok((naming::dir_inside(parent, inside)?, Some(note)))
 }
 
 /// Returns what it carried, and what the user should know.

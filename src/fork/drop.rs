@@ -20,7 +20,7 @@ use crate::{
         Lock,
         forks::{Fork, Phase},
         record::{Cause, Kind},
-        tree::Reason,
+        tree::{Entry, Reason},
     },
 };
 
@@ -79,13 +79,13 @@ pub fn drop_fork(here: &Workspace, fork: &Fork, force: bool, access: Access) -> 
 }
 
 fn ensure_ours(workspace: &Workspace, fork: &Fork) -> Result<()> {
-    let is_ours = fs::symlink_metadata(&fork.path).is_ok_and(|dir| dir.is_dir())
-        && Repo::locate(&fork.path).is_none_or(|repo| {
-            !repo.git_dir.starts_with(&fork.path)
-                && (!repo.is_whole()
-                    || registry::marked_as(&repo.git_dir).as_ref() == Some(&workspace.project.identity))
-                || fork.branch.is_none()
-        });
+    let is_our_repo = |repo: Repo| {
+        let is_marked = || registry::marked_as(&repo.git_dir).as_ref() == Some(&workspace.project.identity);
+        // An orphan's Git directory is gone, and a plain folder may have been given a repository.
+        fork.branch.is_none() || !repo.git_dir.starts_with(&fork.path) && (!repo.is_whole() || is_marked())
+    };
+    let is_a_dir = fs::symlink_metadata(&fork.path).is_ok_and(|dir| dir.is_dir());
+    let is_ours = is_a_dir && Repo::locate(&fork.path).is_none_or(is_our_repo);
     if is_ours {
         return Ok(());
     }
@@ -107,8 +107,8 @@ fn ensure_unused(workspace: &Workspace, fork: &Fork) -> Result<()> {
     Err(refuse(format!("fork {} is in use by {user}", fork.name)).hint("leave it first, or add `--force`").into())
 }
 
-/// What snapshots leave out and nothing regenerates is safe only while it is as it was copied.
-fn ensure_nothing_is_lost(workspace: &Workspace, fork: &Fork) -> Result<()> {
+/// What snapshots leave out, nothing regenerates, and is no longer as it was copied into the fork.
+pub(super) fn unsaved_changes(workspace: &Workspace, fork: &Fork) -> Result<Vec<(BString, Entry)>> {
     let is_changed = |path: &BString| {
         let is_newer = |file: Stamp| file.ctime / 1_000_000 >= fork.created;
         let mut all = walkdir::WalkDir::new(path::on_disk(&fork.path, path)).follow_root_links(false).into_iter();
@@ -116,7 +116,11 @@ fn ensure_nothing_is_lost(workspace: &Workspace, fork: &Fork) -> Result<()> {
     };
     let left_out = workspace.objects.left_out(list::files_of(workspace))?.into_iter();
     let at_risk = left_out.filter(|(_, entry)| !matches!(entry.reason(), Some(Reason::Regenerable | Reason::Special)));
-    let lost: Vec<_> = at_risk.map(|(path, _)| path).filter(is_changed).collect();
+    Ok(at_risk.filter(|(path, _)| is_changed(path)).collect())
+}
+
+pub fn ensure_nothing_is_lost(workspace: &Workspace, fork: &Fork) -> Result<()> {
+    let lost: Vec<_> = unsaved_changes(workspace, fork)?.into_iter().map(|(path, _)| path).collect();
     if lost.is_empty() {
         return Ok(());
     }
@@ -167,14 +171,8 @@ fn unregister(
     )?;
     let locker = Locker::new(&repo, &fork.worktree);
     locker.sweep()?;
-    let Some((branch, tip)) = fork
-        .branch_ref()
-        .map(|branch| repo.resolve_ref(&branch).map(|tip| Some(branch).zip(tip)))
-        .transpose()?
-        .flatten()
-    else {
-        return Ok(None);
-    };
+    let Some(branch) = fork.branch_ref() else { return Ok(None) };
+    let Some(tip) = repo.resolve_ref(&branch)? else { return Ok(None) };
     let is_busy = repo
         .siblings()?
         .iter()
@@ -250,13 +248,17 @@ pub fn sweep(workspace: &Workspace) -> Result<Vec<Fork>> {
 /// The automatic forks in which nothing was ever changed, and that have long been unused.
 pub fn abandoned(here: &Workspace) -> Result<Vec<Fork>> {
     let (cutoff, mut found) = (base::now() - IDLE_DAYS * base::DAY, Vec::new());
-    for fork in here.vault.live_forks()?.into_iter().filter(|fork| fork.session.is_some() && fork.created < cutoff) {
+    for fork in super::live(here)?.into_iter().filter(|fork| fork.session.is_some() && fork.created < cutoff) {
         let Ok(workspace) = list::preview(super::project_of(here, &fork)) else { continue };
-        let is_untouched = workspace.timeline.rows().filter(|(_, row)| row.is_step()).count() == 1;
-        found.extend(
-            (is_untouched && workspace.activity.sessions.values().all(|session| session.last_seen < cutoff))
-                .then_some(fork),
-        );
+        let has_one_step = workspace.timeline.rows().filter(|(_, row)| row.is_step()).count() == 1;
+        // A fork that was dropped and brought back has work in its very first step.
+        let changes = workspace.objects.diff(fork.base, list::files_of(&workspace))?;
+        let has_work = changes.iter().any(|change| change.status().is_some())
+            || workspace.head.as_ref().and_then(|head| head.state.head) != fork.head;
+        let is_idle = workspace.activity.sessions.values().all(|session| session.last_seen < cutoff);
+        if has_one_step && !has_work && is_idle {
+            found.push(fork);
+        }
     }
     Ok(found)
 }

@@ -95,9 +95,10 @@ impl Standing {
         let Some(parent) = parent else { return Ok(()) };
         objects.borrow_from(&parent.objects)?;
         let ours = files_of(parent);
-        let merged =
-            Merge { objects, base, ours, theirs, paths: &[], skip_ignored: true, labels: ["parent", "fork"] }.run()?;
-        self.is_merged = merged.conflicts.is_empty() && objects.diff(ours, merged.tree)?.is_empty();
+        let merge = Merge { objects, base, ours, theirs, paths: &[], skip_ignored: true, labels: ["parent", "fork"] };
+        let merged = merge.run_following_directories()?;
+        let has_shortfall = merged.kept.iter().any(|kept| kept.why.is_a_shortfall());
+        self.is_merged = merged.conflicts.is_empty() && objects.diff(ours, merged.tree)?.is_empty() && !has_shortfall;
         self.conflicts = merged.conflicts;
         let head = |workspace: &Workspace| workspace.head.as_ref().and_then(|head| head.state.head);
         if let Some(((ours, theirs), repo)) = head(parent).zip(head(&workspace)).zip(parent.project.repo()) {

@@ -3,24 +3,29 @@
 
 use gix::{ObjectId, bstr::BString};
 
-use super::commits;
+pub use super::common::base_of;
+use super::{commits, drop::unsaved_changes};
 use crate::{
-    apply::{git_target::GitTarget, merge::Merge, plan::Plan},
+    apply::{
+        git_target::GitTarget,
+        merge::Merge,
+        plan::{Kept, Plan, Why},
+    },
     base::{
         error::{Result, refuse},
-        text,
+        path, text,
     },
     capture::Effort,
     ops::{
         Access, Workspace,
         rewrite::{Rewritten, Wanted},
-        undo::in_effect,
     },
     project::Project,
     vault::{
         forks::Fork,
+        objects::Objects,
         record::{Cause, Kind, Merged, Record},
-        timeline::Timeline,
+        tree::{Flags, Reason},
     },
 };
 
@@ -42,27 +47,6 @@ pub struct Outcome {
     pub conflicts: Vec<BString>,
 }
 
-/// The files that the fork and its parent last had in common. A merge that was undone does not count.
-pub fn base_of(workspace: &Workspace, fork: &Fork) -> Result<ObjectId> {
-    let mut newest = (0, fork.base);
-    let parent = super::parent_of(workspace, fork)?.identity.worktree;
-    for worktree in [&parent, &fork.worktree] {
-        let timeline = Timeline::open(&workspace.vault, worktree, &workspace.objects)?;
-        for step in in_effect(&timeline, &workspace.objects, |row| row.is(Kind::Merge) || row.is(Kind::Sync)) {
-            let (_, step) = step?;
-            if step.step < newest.0.max(fork.step) {
-                break;
-            }
-            if let Some(merged) =
-                step.cause.merged.filter(|merged| merged.fork == fork.worktree && step.cause.outcome.is_none())
-            {
-                newest = (step.step, merged.base);
-            }
-        }
-    }
-    Ok(newest.1)
-}
-
 /// The worktree as it is now, saved unless this is a dry run.
 fn snapshot<'p>(project: Project, like: &Workspace<'p>, access: Access) -> Result<Workspace<'p>> {
     let mut workspace = Workspace::open(project, access, like.progress)?;
@@ -76,7 +60,17 @@ fn snapshot<'p>(project: Project, like: &Workspace<'p>, access: Access) -> Resul
 /// `here` is any worktree of the project, opened for reading.
 pub fn merge(here: &Workspace, fork: &Fork, request: &Request, access: Access) -> Result<Outcome> {
     let source = snapshot(super::project_of(here, fork), here, access)?;
-    transfer(Kind::Merge, fork, &source, super::parent_of(here, fork)?, request)
+    let mut outcome = transfer(Kind::Merge, fork, &source, super::parent_of(here, fork)?, request)?;
+    // No comparison of steps shows a change to what all of them leave out.
+    for (path, entry) in unsaved_changes(&source, fork)? {
+        let is_asked_for = request.paths.is_empty() || request.paths.iter().any(|asked| path::is_within(&path, asked));
+        let reason = entry.reason().expect("it was left out");
+        if is_asked_for && outcome.done.kept.iter().all(|kept| kept.path != path) {
+            let why = if entry.is(Flags::IGNORED) { Why::Ignored } else { Why::NotSavedThen(reason) };
+            outcome.done.kept.push(Kept { path, why });
+        }
+    }
+    Ok(outcome)
 }
 
 pub fn sync(here: &Workspace, fork: &Fork, request: &Request, access: Access) -> Result<Outcome> {
@@ -108,21 +102,17 @@ fn decide(
     let (objects, name) = (&workspace.objects, &fork.name);
     let (base, ours) =
         (base_of(workspace, fork)?, workspace.head.as_ref().expect("a snapshot was just taken").state.files);
-    let mut common = Vec::new();
     for path in &request.paths {
-        let found = objects.find(theirs.state.files, path)?;
-        if found.is_none() && objects.find(base, path)?.is_none() {
+        if objects.find(theirs.state.files, path)?.is_none() && objects.find(base, path)?.is_none() {
             return Err(refuse(format!("{} is not in fork {name}", text::escape(path))).into());
         }
-        common.push((path.clone(), found));
     }
-    let is_whole = common.iter().all(|(path, _)| path.is_empty()) || common.iter().any(|(path, _)| path.is_empty());
-    let common = if is_whole { theirs.state.files } else { objects.edit(base, &common)? };
+    let is_whole = request.paths.is_empty() || request.paths.iter().any(|path| path.is_empty());
 
     let labels = if kind == Kind::Merge { ["parent", name] } else { [name, "parent"] };
-    let merged =
-        Merge { objects, base, ours, theirs: theirs.state.files, paths: &request.paths, skip_ignored: true, labels }
-            .run()?;
+    let merge =
+        Merge { objects, base, ours, theirs: theirs.state.files, paths: &request.paths, skip_ignored: true, labels };
+    let merged = if is_whole { merge.run_following_directories()? } else { merge.run()? };
     if !merged.conflicts.is_empty() && !request.markers {
         let (verb, word) = (kind.name(), text::word(name));
         let mut refusal =
@@ -138,17 +128,34 @@ fn decide(
     let (mut git, their_repos) = (GitTarget::new(objects, &workspace.repos()?), objects.repos(&theirs.state)?);
     let mut notes = Vec::new();
     if kind == Kind::Merge && is_whole {
-        notes = commits::Bring { workspace, fork, theirs: &their_repos, base }.run(&mut git, request.commit)?;
+        notes = commits::Bring { workspace, fork, theirs: &their_repos, files: theirs.state.files, base }
+            .run(&mut git, request.commit)?;
     }
     let label =
         if kind == Kind::Merge { format!("merge fork {name}") } else { format!("sync fork {name} with its parent") };
+    let mut plan = Plan::new(&workspace.project.root, objects.diff(ours, merged.tree)?, merged.kept, Vec::new());
+    plan.kept.retain(|kept| kept.why != Why::NotSavedThen(Reason::Regenerable));
+    // What was not brought over stays to be merged another time.
+    let brought =
+        if is_whole { theirs.state.files } else { with_paths(objects, base, &request.paths, theirs.state.files)? };
+    let common = with_paths(objects, brought, plan.kept.iter().map(|kept| &kept.path), base)?;
     let cause = Cause {
         merged: Some(Merged { fork: fork.worktree.clone(), base: common }),
         session: request.session.clone(),
         ..Cause::new(kind, label)
     };
-    let plan = Plan::new(&workspace.project.root, objects.diff(ours, merged.tree)?, merged.kept, Vec::new());
     // Even if both made the same changes, the next merge must start from here.
     let insist = objects.diff(base, common)?.iter().any(|change| change.status().is_some());
     Ok((Wanted { repos: Some(git.repos), notes, insist, ..Wanted::new(cause, plan) }, merged.conflicts))
+}
+
+/// The tree `files` with each of `paths` as the tree `from` has it.
+fn with_paths<'a>(
+    objects: &Objects,
+    files: ObjectId,
+    paths: impl IntoIterator<Item = &'a BString>,
+    from: ObjectId,
+) -> Result<ObjectId> {
+    let edits = paths.into_iter().map(|path| Ok((path.clone(), objects.find(from, path)?)));
+    objects.edit(files, &edits.collect::<Result<Vec<_>>>()?)
 }

@@ -3,9 +3,11 @@
 mod carry;
 pub mod commands;
 mod commits;
+mod common;
 pub mod create;
 pub mod drop;
 mod from_commit;
+mod inherited;
 pub mod list;
 pub mod merge;
 mod naming;
@@ -28,7 +30,7 @@ pub fn find(workspace: &Workspace, name: &str) -> Result<Fork> {
     let forks = workspace.vault.forks()?;
     let named = || forks.iter().rev().filter(|fork| fork.name == name);
     if let Some(fork) = named().find(|fork| fork.phase == Phase::Live) {
-        return Ok(fork.clone());
+        return Ok(located(workspace, fork.clone()));
     }
     let mut refusal =
         refuse(format!("there is no fork called `{}`", text::escape(name))).hint("`snapfork forks` lists them");
@@ -39,6 +41,22 @@ pub fn find(workspace: &Workspace, name: &str) -> Result<Fork> {
             refusal.hint(format!("it was dropped; `snapfork fork {} --at {last}` brings it back", text::word(name)));
     }
     Err(refusal.into())
+}
+
+/// Oldest first.
+pub fn live(workspace: &Workspace) -> Result<Vec<Fork>> {
+    Ok(workspace.vault.live_forks()?.into_iter().map(|fork| located(workspace, fork)).collect())
+}
+
+/// Follows a `git worktree move`, which the vault learns of only with the next step in the fork.
+fn located(workspace: &Workspace, fork: Fork) -> Fork {
+    let moved = || {
+        let repo = workspace.project.repo()?;
+        let admin = repos::admin_dir(&repo, &fork);
+        let sibling = repo.siblings().ok()?.into_iter().chain([repo]).find(|sibling| sibling.git_dir == admin)?;
+        Some(sibling.work_dir).filter(|dir| dir.is_dir())
+    };
+    if fork.path.exists() { fork } else { Fork { path: moved().unwrap_or(fork.path.clone()), ..fork } }
 }
 
 pub fn project_of(workspace: &Workspace, fork: &Fork) -> Project {

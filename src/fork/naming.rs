@@ -1,17 +1,20 @@
 //! A fork's name, branch, directory and port.
 
 use std::{
+    ffi::OsString,
+    fs,
+    io::Write,
     net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use crate::{
     base::{
-        error::{Result, refuse},
+        error::{IoContext, Result, read_if_exists, refuse},
         path, text,
     },
     ops::Workspace,
-    project::repo::Repo,
+    project::{refs, repo::Repo},
     vault::forks::Fork,
 };
 
@@ -41,11 +44,51 @@ pub fn forks_dir(workspace: &Workspace) -> Result<PathBuf> {
     let repo = workspace.project.repo().filter(Repo::is_linked);
     let main = workspace.sibling("main")?.map(|main| main.root).or(repo.map(|repo| repo.main_dir().to_owned()));
     let main = main.unwrap_or_else(|| workspace.project.root.clone());
-    let mut name = main.file_name().unwrap_or_default().to_owned();
-    name.push(".forks");
-    let Some(dir) = &workspace.settings.fork.dir else { return Ok(main.with_file_name(name)) };
+    let name = forks_name(&main);
+    let Some(dir) = &workspace.settings.fork.dir else {
+        // Beside a submodule is inside its superproject.
+        let git_dir = workspace.project.repo().map(|repo| repo.common_dir).unwrap_or_default();
+        let outer =
+            git_dir.ancestors().find(|dir| dir.ends_with(".git/modules")).and_then(|dir| dir.parent()?.parent());
+        return Ok(match outer {
+            Some(outer) => outer.with_file_name(forks_name(outer)).join(name),
+            None => main.with_file_name(name),
+        });
+    };
     let in_home = dir.strip_prefix("~").ok().and_then(|rest| Some(crate::project::home::user_home()?.join(rest)));
     Ok(path::resolve(&main.join(in_home.as_ref().unwrap_or(dir))).join(name))
+}
+
+fn forks_name(project: &Path) -> OsString {
+    let mut name = project.file_name().unwrap_or_default().to_owned();
+    name.push(".forks");
+    name
+}
+
+/// Holds the forks of a project beside which nothing may be created.
+pub const FALLBACK_DIR: &str = ".forks";
+
+/// Whether forks can be made in `dir`, which need not exist yet.
+pub fn is_writable(dir: &Path) -> bool {
+    let nearest = dir.ancestors().find(|dir| dir.exists());
+    nearest.is_some_and(|dir| rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok())
+}
+
+/// The directory `dir` of the project's main worktree, which Git is told to pass over.
+pub fn dir_inside(workspace: &Workspace, dir: &str) -> Result<PathBuf> {
+    let root = &workspace.project.root;
+    let Some(repo) = workspace.project.repo() else { return Ok(root.join(dir)) };
+    let (file, line) = (repo.common_dir.join("info/exclude"), format!("/{dir}/"));
+    let old = read_if_exists(&file)?.unwrap_or_default();
+    let is_listed = old.split(|&byte| byte == b'\n').any(|found| found.trim_ascii() == line.as_bytes());
+    if !is_listed && !workspace.is_dry_run() {
+        let start = if old.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
+        fs::create_dir_all(repo.common_dir.join("info")).cannot("write", &file)?;
+        let opened = fs::OpenOptions::new().append(true).create(true).open(&file);
+        opened.and_then(|mut file| writeln!(file, "{start}{line}")).cannot("write", &file)?;
+    }
+    let main = workspace.sibling("main")?.map_or_else(|| repo.main_dir().to_owned(), |main| main.root);
+    Ok(if repo.config()?.bare { root } else { &main }.join(dir))
 }
 
 impl Naming<'_> {
@@ -85,7 +128,7 @@ impl Naming<'_> {
         if self.others.iter().any(|other| other.name.eq_ignore_ascii_case(name)) {
             return taken(format!("a fork called `{name}`"));
         }
-        if std::fs::symlink_metadata(self.dir.join(name)).is_ok() {
+        if fs::symlink_metadata(self.dir.join(name)).is_ok() {
             return taken(text::path(&self.dir.join(name)));
         }
         let Some((repo, branch)) = self.repo.zip(self.branch_for(name)) else { return Ok(()) };
@@ -100,7 +143,12 @@ impl Naming<'_> {
                 return taken(format!("the branch {}", text::escape(&full["refs/heads/".len()..end])));
             }
         }
-        Ok(())
+        // Git has no room for a branch `a` beside `a/b` either.
+        let refs = if self.branch.is_some() { repo.shared_refs()? } else { Default::default() };
+        match refs.keys().find(|name| path::is_within(name, full.as_bytes())) {
+            Some(below) => taken(format!("the branch {}", text::escape(refs::short_name(below)))),
+            None => Ok(()),
+        }
     }
 
     /// A port that is free now and no other fork's, and the same for the same path where it can be.

@@ -3,6 +3,7 @@
 
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -63,11 +64,9 @@ impl Relocation {
         for entry in walkdir::WalkDir::new(top).follow_root_links(false).into_iter().flatten() {
             let file = entry.path();
             if entry.file_type().is_symlink() {
-                let target = fs::read_link(file).cannot("read", file)?;
-                if let Ok(inside) = target.strip_prefix(&self.from) {
-                    fs::remove_file(file)
-                        .and_then(|()| std::os::unix::fs::symlink(self.to.join(inside), file))
-                        .cannot("write", file)?;
+                let place = self.from.join(file.strip_prefix(root)?);
+                if let Some(target) = self.new_target(&place, &fs::read_link(file).cannot("read", file)?) {
+                    fs::remove_file(file).and_then(|()| symlink(target, file)).cannot("write", file)?;
                 }
             } else if entry.file_type().is_file()
                 && may_name_the_project(file)
@@ -77,6 +76,16 @@ impl Relocation {
             }
         }
         Ok(unfixed)
+    }
+
+    /// What a copy of the parent's symlink `link` should hold, if not the same `target`.
+    fn new_target(&self, link: &Path, target: &Path) -> Option<PathBuf> {
+        if let Ok(inside) = target.strip_prefix(&self.from) {
+            return Some(self.to.join(inside));
+        }
+        // A relative link that leaves the project would lead elsewhere from the fork's place.
+        let reached = path::normalize(&link.parent()?.join(target));
+        (target.is_relative() && !reached.starts_with(&self.from)).then_some(reached)
     }
 
     /// Returns whether the file is free of the parent's path.
@@ -91,9 +100,20 @@ impl Relocation {
         if text::is_binary(&new) {
             return Ok(false);
         }
+        remove_bytecode(file)?;
         fs::remove_file(file)?;
         fs::write(file, new)?;
         fs::File::open(file)?.set_modified(old.modified()?)?;
         fs::set_permissions(file, old.permissions()).map(|()| true)
     }
+}
+
+/// Python trusts bytecode while its source has the same size and time, as it does here when the
+/// fork's path is as long as the parent's.
+fn remove_bytecode(source: &Path) -> std::io::Result<()> {
+    let name = path::bytes(source.file_name().unwrap_or_default().as_ref());
+    let Some(stem) = name.strip_suffix(b"py").filter(|stem| stem.ends_with(b".")) else { return Ok(()) };
+    let compiled = fs::read_dir(source.with_file_name("__pycache__")).into_iter().flatten().flatten();
+    let mut own = compiled.filter(|file| file.file_name().as_encoded_bytes().starts_with(stem));
+    own.try_for_each(|file| fs::remove_file(file.path()))
 }

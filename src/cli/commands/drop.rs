@@ -26,7 +26,7 @@ impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
         let here = app.reader()?;
         let forks = if self.merged {
-            list::standings(&here, here.vault.live_forks()?)?
+            list::standings(&here, fork::live(&here)?)?
                 .into_iter()
                 .filter(|standing| standing.is_merged)
                 .map(|standing| standing.fork)

@@ -1,5 +1,8 @@
 use snapfork::{
-    fork::list::{self, Health, Standing},
+    fork::{
+        self,
+        list::{self, Health, Standing},
+    },
     ops::history,
     vault::record::Outcome,
 };
@@ -14,7 +17,7 @@ pub struct Args {}
 impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
         let here = app.reader()?;
-        let standings = list::standings(&here, here.vault.live_forks()?)?;
+        let standings = list::standings(&here, fork::live(&here)?)?;
         if app.json {
             app.ui.json(&standings.iter().map(as_json).collect())?;
         } else if standings.is_empty() {
