@@ -191,10 +191,11 @@ impl Client for Claude {
         let dir: PathBuf = home::env_path("CLAUDE_CONFIG_DIR")
             .or_else(|| Some(home::user_home()?.join(".claude")))
             .context("HOME is not set")?;
-        // With `args` the client runs no shell, so the path needs no quoting.
+        // Not `args`: a client that reads these settings and lacks it would run a bare `snapfork`,
+        // whose usage error blocks the call.
         let groups = |program: &str| {
             let group = |(event, timeout): (&'static str, Option<u32>)| {
-                let mut hook = json!({"type": "command", "command": program, "args": ["hook", "claude"]});
+                let mut hook = json!({"type": "command", "command": format!("{} hook claude", text::word(program))});
                 timeout.into_iter().for_each(|seconds| hook["timeout"] = seconds.into());
                 (event, json!({"hooks": [hook]}))
             };

@@ -20,7 +20,7 @@ use crate::{
         mask,
         snapshot::Taken,
     },
-    project::{home::Home, settings::Settings},
+    project::{Project, home::Home, settings::Settings},
     task::{Task, brief},
     vault::record::{Cause, Kind, Outcome},
     watch::Watcher,
@@ -63,12 +63,22 @@ fn run(client: &dyn Client, event: &Event, reply: &mut Reply) -> Result<()> {
     };
     let settings =
         if here.is_some_and(|here| here.root == project.root) { settings } else { Settings::load(&project.root)? };
-    if settings.enabled && !is_idle(event, &Activity::read(&project.state_dir())) {
-        let (watcher, workspace) =
-            (Watcher::of(&project), Workspace::with_settings(project, settings, Access::Write, &Silent)?);
-        Hook { event, workspace, watcher, reply, has_step: false }.run()?;
+    let left = locate::left_behind(&home, event, &project)?;
+    record(event, project, settings, reply)?;
+    if let Some(left) = left {
+        let settings = Settings::load(&left.root)?;
+        record(event, left, settings, reply)?;
     }
     Ok(())
+}
+
+fn record(event: &Event, project: Project, settings: Settings, reply: &mut Reply) -> Result<()> {
+    if !settings.enabled || is_idle(event, &Activity::read(&project.state_dir())) {
+        return Ok(());
+    }
+    let (began, watcher) = (base::now(), Watcher::of(&project));
+    let workspace = Workspace::with_settings(project, settings, Access::Write, &Silent)?;
+    Hook { event, began, workspace, watcher, reply, has_step: false }.run()
 }
 
 /// Whether the event needs neither a snapshot nor a word, as with most calls that only read.
@@ -89,6 +99,8 @@ fn is_idle(event: &Event, activity: &Activity) -> bool {
 
 struct Hook<'a> {
     event: &'a Event,
+    /// Before it waited for the lock.
+    began: i64,
     workspace: Workspace<'static>,
     watcher: Watcher,
     reply: &'a mut Reply,
@@ -212,7 +224,10 @@ impl Hook<'_> {
 
     fn end(&mut self, call: &Call, outcome: Option<Outcome>, has_job: bool) -> Result<()> {
         let cause = Cause { outcome, ..self.cause(call) };
-        let cause = self.workspace.activity.close(cause);
+        // With no snapshot from when it began, earlier changes cannot be told from its own.
+        let has_no_start = !self.workspace.activity.is_open(&self.event.session, &call.id);
+        let mut cause = self.workspace.activity.close(cause);
+        cause.shared |= has_no_start;
         let taken = self.snapshot(cause, Effort::Quick)?;
         if has_job && !self.session().jobs.contains(&call.id) {
             self.session().jobs.push(call.id.clone());
@@ -250,9 +265,6 @@ impl Hook<'_> {
             })?;
             self.session().jobs.clear();
         }
-        let is_repeat = |head: &crate::vault::record::Record| {
-            head.cause.kind == Kind::SessionStart && base::now() - head.time < 1000
-        };
         let how = match source {
             Source::New => "new",
             Source::Resumed => "resumed",
@@ -260,9 +272,7 @@ impl Hook<'_> {
             Source::Compacted => "compacted",
             Source::Forked => "forked",
         };
-        if self.workspace.head.as_ref().is_some_and(|head| {
-            is_repeat(head) && head.cause.label == how && head.cause.session.as_ref() == Some(&event.session)
-        }) {
+        if self.was_just_marked(Kind::SessionStart, how) {
             return Ok(());
         }
         self.mark(Kind::SessionStart, how)?;
@@ -283,14 +293,21 @@ impl Hook<'_> {
         Ok(())
     }
 
+    /// Whether a second set of hooks has reported this same event already.
+    fn was_just_marked(&self, kind: Kind, label: &str) -> bool {
+        self.workspace.head.as_ref().is_some_and(|head| {
+            let is_own = head.cause.session.as_ref() == Some(&self.event.session);
+            is_own && head.cause.kind == kind && head.cause.label == label && self.began - head.time < 1000
+        })
+    }
+
     fn mark(&mut self, kind: Kind, label: &str) -> Result<()> {
+        let label = mask::for_record(label);
+        if self.was_just_marked(kind, &label) {
+            return Ok(());
+        }
         let title = self.event.title.as_deref().map(mask::for_record).or(self.session().title.clone());
-        let cause =
-            Cause { session: Some(self.event.session.clone()), title, ..Cause::new(kind, mask::for_record(label)) };
-        // Two sets of hooks can report the same event.
-        let is_repeat =
-            self.workspace.head.as_ref().is_some_and(|head| head.cause == cause && base::now() - head.time < 250);
-        if is_repeat { Ok(()) } else { self.workspace.mark(cause, 0) }
+        self.workspace.mark(Cause { session: Some(self.event.session.clone()), title, ..Cause::new(kind, label) }, 0)
     }
 
     /// Notes that the session was seen, and passes on what was left for it.

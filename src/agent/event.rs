@@ -20,6 +20,8 @@ pub struct Event {
     pub transcript: Option<PathBuf>,
     /// The client will enter a worktree only in this directory of the project, if the event says.
     pub confined_to: Option<&'static str>,
+    /// The client passes on to the model what we say before a call, and not only what we say after.
+    pub hears_before_calls: bool,
 }
 
 pub enum What {
@@ -102,6 +104,7 @@ impl Event {
             pid: None,
             transcript: None,
             confined_to: None,
+            hears_before_calls: true,
         }
     }
 
@@ -124,8 +127,12 @@ impl Event {
 
     /// Whether what we answer can reach the model.
     pub fn takes_context(&self) -> bool {
-        self.subagent.is_none()
-            && matches!(self.what, What::SessionStart(_) | What::Prompt(_) | What::Before(_) | What::After { .. })
+        let is_heard = match self.what {
+            What::SessionStart(_) | What::Prompt(_) | What::After { .. } => true,
+            What::Before(_) => self.hears_before_calls,
+            _ => false,
+        };
+        is_heard && self.subagent.is_none()
     }
 }
 

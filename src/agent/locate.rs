@@ -3,6 +3,7 @@
 use super::event::{Event, What};
 use crate::{
     base::{error::Result, path},
+    ops::activity::Activity,
     project::{Project, Seek, home::Home},
 };
 
@@ -40,4 +41,14 @@ pub fn of_change(home: &Home, event: &Event, session: Option<&Project>) -> Resul
     }
     let found = Project::find(home, &dir, Seek::Enclosing)?;
     Ok(found.filter(|found| inside.is_none() || found.is_linked()).or(session.cloned()))
+}
+
+/// The session's first worktree, if the call that ends in `here` began there and then ran `cd`.
+pub fn left_behind(home: &Home, event: &Event, here: &Project) -> Result<Option<Project>> {
+    let (What::After { call, .. }, Some(launch_dir)) = (&event.what, &event.launch_dir) else { return Ok(None) };
+    if *launch_dir == here.root || !call.can_write() {
+        return Ok(None);
+    }
+    let began_in = |first: &Project| Activity::read(&first.state_dir()).is_open(&event.session, &call.id);
+    Ok(Project::find(home, launch_dir, Seek::Nearest)?.filter(|first| first.root != here.root && began_in(first)))
 }

@@ -121,6 +121,11 @@ impl Activity {
         durable::open_or_create(&path)?.write_all_at(&bytes, 0).cannot("write", path)
     }
 
+    pub fn is_open(&self, session: &str, call: &str) -> bool {
+        let mut open = self.calls.iter().map(|open| (open.cause.session.as_deref(), open.cause.call.as_deref()));
+        open.any(|ids| ids == (Some(session), Some(call)))
+    }
+
     pub fn has_jobs(&self) -> bool {
         self.sessions.values().any(|session| !session.jobs.is_empty() && session.is_live())
     }
@@ -131,8 +136,8 @@ impl Activity {
         let Some(call) = self.calls.iter().rfind(|call| call.is_live()).or(self.calls.last()) else {
             return Cause { shared: self.has_jobs(), ..Cause::new(Kind::Outside, "") };
         };
-        // Long after its session died, the changes may as well be the user's.
-        let is_doubtful = live == 0 && base::now() - call.began > 10 * MINUTE;
+        // A tool call takes minutes at most. Long after it began, the changes may as well be the user's.
+        let is_doubtful = (live == 0 || call.cause.kind == Kind::Tool) && base::now() - call.began > 10 * MINUTE;
         let outcome = (live == 0).then_some(Outcome::Interrupted);
         Cause { shared: live > 1 || is_doubtful || self.has_jobs(), outcome, ..call.cause.clone() }
     }

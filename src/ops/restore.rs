@@ -183,7 +183,7 @@ impl Workspace<'_> {
     pub fn restore_to(&self, rev: &Rev, paths: &[BString], dir: &Path, dry_run: bool) -> Result<Vec<Change>> {
         self.require_paths(rev, paths, None)?;
         if dir.exists() && (!dir.is_dir() || !list_if_exists(dir)?.is_empty()) {
-            return Err(refuse(format!("{} is not empty", text::path(dir)))
+            return Err(refuse(format!("{} is not an empty directory", text::path(dir)))
                 .hint("name a new or empty directory")
                 .into());
         }

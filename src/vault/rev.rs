@@ -92,11 +92,7 @@ pub struct Resolver<'a> {
 
 impl Resolver<'_> {
     pub fn resolve(&self, text: &str) -> Result<Rev> {
-        let unknown = |why: &str| -> Error {
-            refuse(format!("`{}` names no step{why}", text::escape(text::shorten(text, 80))))
-                .hint("`snapfork log` lists the steps; a REV is a number, a name, `@`, a time, `prompt` or `green`, with an optional `~N`")
-                .into()
-        };
+        let unknown = |why: &str| self.unknown(text, why);
         let mut parts = text.split('~');
         let base = parse(parts.next().unwrap_or_default());
         let back = parts.try_fold(0u64, |sum, n| sum.checked_add(if n.is_empty() { 1 } else { n.parse().ok()? }));
@@ -112,7 +108,7 @@ impl Resolver<'_> {
                 let step = *self.vault.names()?.get(name).ok_or_else(|| unknown(""))?;
                 return self.numbered(step, back)?.ok_or_else(|| thinned(step));
             }
-            Base::Latest => own.len().checked_sub(1).ok_or_else(|| unknown(": there are none here yet"))?,
+            Base::Latest => own.len().checked_sub(1).ok_or_else(|| unknown(""))?,
             Base::Prompt => newest(&|row| row.is(Kind::Prompt), std::mem::take(&mut back))
                 .ok_or_else(|| unknown(": no such prompt was recorded here"))?,
             Base::Green => newest(&|row| row.is(Kind::Verify) && row.has_passed(), 0)
@@ -133,6 +129,18 @@ impl Resolver<'_> {
             }
         };
         self.count_back(own, at, back)
+    }
+
+    fn unknown(&self, text: &str, why: &str) -> Error {
+        let refusal = refuse(format!("`{}` names no step{why}", text::escape(text::shorten(text, 80))));
+        let Some((_, first)) = self.timeline.rows().next() else {
+            return refusal.hint("there are no steps here yet: `snapfork snap` takes the first").into();
+        };
+        let (first, last) = (first.step, self.timeline.last_number());
+        let refusal =
+            refusal.hint(format!("`snapfork log` lists the steps: the oldest is {first} and the newest {last}"));
+        let forms = "a REV is a number, a name, `@`, a time, `prompt` or `green`, with an optional `~N`";
+        if why.is_empty() { refusal.hint(forms) } else { refusal }.into()
     }
 
     /// Step numbers are unique in the project, so the step may be another worktree's.

@@ -220,6 +220,31 @@ fn a_session_in_a_subdirectory_or_a_nested_repository_protects_the_whole_project
 }
 
 #[test]
+fn a_call_that_moves_to_another_worktree_ends_in_both() {
+    let project = Project::basic();
+    project.sh("git worktree add -q ../linked; cd ../linked; snapfork snap; echo by hand >b");
+    let project = project.with_env("CLAUDE_PROJECT_DIR", &project.root);
+    let (linked, call) = (project.at("../linked"), bash("rm a; cd ../linked"));
+    project.session("s").before(&call);
+    project.sh("rm a");
+    linked.session("s").after(&call);
+    assert_last(&project, json!({"label": "Bash: rm a; cd ../linked", "deleted": 1, "shared": false}));
+    // Nothing there saw the call begin, so the edit may be anyone's.
+    assert_last(&linked, json!({"modified": 1, "shared": true}));
+    project.sh("echo by hand >b; snapfork run -- true");
+    assert_last(&project, json!({"kind": "outside"}));
+}
+
+#[test]
+fn a_call_left_open_for_long_does_not_own_what_changes() {
+    let project = Project::basic().with_env("CLAUDE_PID", std::process::id().to_string());
+    project.session("s").before(&bash("make"));
+    project.write("a", "by hand");
+    project.with_env("SNAPFORK_CLOCK_OFFSET", "3600").session("s").prompt("back from lunch");
+    assert_last(&project, json!({"label": "Bash: make", "shared": true}));
+}
+
+#[test]
 fn an_edit_in_another_repository_is_a_step_there() {
     let project = Project::basic();
     project.sh("git init -q ../other; echo old >../other/f");

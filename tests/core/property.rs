@@ -16,7 +16,7 @@ use fastrand::Rng;
 use crate::{
     helpers::{obey_permissions, set_mode, stamps},
     support::{
-        Project, Ran,
+        BINARY, Project, Ran,
         agent::bash,
         noise,
         tree::{self, Node, Tree, assert_same},
@@ -102,7 +102,7 @@ impl World {
 
     fn create(&mut self, path: &Path) {
         match self.rng.u8(..8) {
-            0 => symlink(self.rng.choice(["a", "..", "d/a", "nowhere", "."]).unwrap(), path).unwrap(),
+            0 => symlink(self.rng.choice(["../.git/HEAD", "..", "no/where", "nowhere", "."]).unwrap(), path).unwrap(),
             1 => fs::create_dir(path).unwrap(),
             2 | 3 => {
                 fs::create_dir(path).unwrap();
@@ -208,6 +208,13 @@ fn remove(path: &Path) {
     }
 }
 
+/// The ids of the whole tree, with its private and ignored marks, and of the published one.
+fn trees_of_last_record(project: &Project) -> [String; 2] {
+    let message = project.at(project.vault()).git("--git-dir=. log -1 --format=%B refs/snapfork/main");
+    let record: serde_json::Value = serde_json::from_str(&message).unwrap();
+    ["files", "public"].map(|key| record[key].as_str().unwrap().to_owned())
+}
+
 /// As much of a tree as a patch can carry.
 fn as_git_sees(tree: &Tree) -> Tree {
     let reduce = |(path, node): (&PathBuf, &Node)| match node {
@@ -243,6 +250,30 @@ fn restoring_any_step_gives_its_tree_exactly_and_touches_nothing_else() {
 }
 
 #[test]
+fn restoring_one_path_changes_nothing_beside_it() {
+    each_world(7000, false, |world| {
+        (0..8).for_each(|_| world.step());
+        for _ in 0..8 {
+            let ((step, then), now) = (world.some_step(), world.project.tree());
+            let paths: Vec<_> = then.keys().chain(now.keys()).collect();
+            let Some(named) = world.rng.choice(paths) else { continue };
+            Ran::of(world.project.command(BINARY).args(["restore", &step.to_string(), "--"]).arg(named), b"").exits(0);
+            // Its parents are made directories where it needs them.
+            let is_parent = |path: &Path| named.starts_with(path) && path != named;
+            let part = |tree: &Tree, inside: bool| -> Tree {
+                tree.clone()
+                    .into_iter()
+                    .filter(|(path, _)| path.starts_with(named) == inside && !is_parent(path))
+                    .collect()
+            };
+            let found = world.project.tree();
+            assert_same(&part(&found, true), &part(&then, true));
+            assert_same(&part(&found, false), &part(&now, false));
+        }
+    });
+}
+
+#[test]
 fn with_ignore_rules_every_step_is_whole_and_a_restore_can_be_undone() {
     each_world(2000, true, |world| {
         (0..12).for_each(|_| world.step());
@@ -253,7 +284,7 @@ fn with_ignore_rules_every_step_is_whole_and_a_restore_can_be_undone() {
             let ((step, then), project) = (world.some_step(), &world.project);
             let now = project.tree();
             let done = project.try_snapfork(&format!("--json restore {step} --ignored")).json();
-            // Whatever still differs must be, or hold, or lie in something that the output names.
+            // Whatever still differs was there before, and the output says that something was kept.
             let found = project.tree();
             let kept = done["kept"].as_array().unwrap();
             assert!(found == then || !kept.is_empty(), "{done}");
@@ -324,12 +355,11 @@ fn a_cold_scan_finds_nothing_that_the_cache_missed() {
         for _ in 0..4 {
             (0..world.rng.usize(1..6)).for_each(|_| world.step());
             let project = &world.project;
-            let records = || project.at(project.vault()).git("--git-dir=. for-each-ref");
-            let (warm, caches) =
-                (records(), project.sh("find ~/.local/share/snapfork -type f -name cache -print -delete"));
+            let warm = trees_of_last_record(project);
+            let caches = project.sh("find ~/.local/share/snapfork -type f -name cache -print -delete");
             assert_eq!(caches.lines().count(), 1);
-            project.snap();
-            assert_eq!(records(), warm, "{}", project.snapfork("show @").stdout);
+            assert_eq!(project.json("snap")["changed"], false);
+            assert_eq!(trees_of_last_record(project), warm);
         }
     });
 }

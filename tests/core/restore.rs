@@ -241,6 +241,6 @@ fn to_writes_a_copy_and_refuses_a_directory_that_has_files() {
     project.sh("echo v2 >a; snapfork restore 1 --to ../then; snapfork restore 1 --to ../part -- d/f");
     assert_same(&project.at("../then").tree(), &then);
     assert_eq!(project.sh("cd ../part; find . -type f"), "./d/f");
-    project.try_snapfork("restore 1 --to ../then").exits(1).says("is not empty");
+    project.try_snapfork("restore 1 --to ../then").exits(1).says("is not an empty directory");
     assert_eq!((project.read("a").as_str(), project.log().len()), ("v2\n", 1));
 }

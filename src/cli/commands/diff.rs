@@ -59,6 +59,8 @@ impl Args {
             let mut bytes = Vec::new();
             patch.write(if self.stat { &[] } else { &changes }, &mut bytes)?;
             app.ui.json(&json::with(json!({"changes": json::changes(&changes)}), json::bytes("patch", &bytes)))?;
+        } else if changes.iter().all(|change| change.status().is_none()) {
+            app.ui.say("No file differs.");
         } else if self.stat {
             report::changes(app.ui, &changes, usize::MAX)?;
         } else {

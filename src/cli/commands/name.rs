@@ -24,6 +24,8 @@ impl Args {
         let Some(name) = self.name else {
             if app.json {
                 app.ui.json(&known.iter().map(|(name, id)| json!({"name": name, "id": id})).collect())?;
+            } else if known.is_empty() {
+                app.ui.say("No step has a name.");
             } else {
                 known.iter().try_for_each(|(name, step)| app.ui.line(format!("{step:>5}  {}", text::escape(name))))?;
             }
@@ -44,6 +46,9 @@ impl Args {
             workspace.vault.set_name(&name, step)?;
         }
         if app.json { app.ui.json(&json!({"name": name, "id": step})) } else { app.ui.line(line) }?;
+        if let Some(previous) = known.get(&name).filter(|previous| step.is_some_and(|step| step != **previous)) {
+            app.ui.note(format!("that name was step {previous}'s"));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
