@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 use crate::{
     base::{self, error::Result, platform, text},
     capture::sqlite,
-    ops::{Workspace, activity::Activity, history, snapshot::Taken},
+    ops::{Workspace, activity::Activity, export::Secrets, history, snapshot::Taken},
     project::refs::{self, Target},
     vault::{
         diff::Status,
-        record::{Record, State},
+        record::{Kind, Record, State},
         retention::MASS_DELETION,
         tree::Flags,
     },
@@ -30,7 +30,7 @@ pub fn after(workspace: &Workspace, taken: &Taken) -> Vec<(Option<String>, Strin
     let Some(step) = &taken.step else { return alerts };
     if let Some(lost) = taken
         .before
-        .filter(|_| step.cause.kind.is_call())
+        .filter(|_| step.cause.kind.is_call() || step.cause.kind == Kind::Outside)
         .and_then(|before| losses(workspace, &before, step).ok())
         .filter(|lost| !lost.is_empty())
     {
@@ -60,11 +60,15 @@ fn losses(workspace: &Workspace, before: &State, step: &Record) -> Result<Vec<St
     if step.counts.deleted >= MASS_DELETION {
         lost.push(text::count(step.counts.deleted, "file"));
     } else if step.counts.deleted > 0 {
+        // Editors and servers delete their own ignored files all day.
+        let secrets = Secrets::of(&workspace.settings);
+        let matters = |path: &[u8]| step.cause.kind.is_call() || secrets.covers(path);
         let mut ignored = Vec::new();
         workspace.objects.each_change(before.files, step.state.files, &[], |change| {
             let is_lost = change.status() == Some(Status::Deleted)
                 && change.is(Flags::IGNORED)
-                && sqlite::database_of(&change.path).is_none();
+                && sqlite::database_of(&change.path).is_none()
+                && matters(&change.path);
             ignored.extend(is_lost.then_some(change.path));
             ControlFlow::Continue(())
         })?;
@@ -72,7 +76,7 @@ fn losses(workspace: &Workspace, before: &State, step: &Record) -> Result<Vec<St
     }
     if before.public.is_some() && step.state.public.is_none() {
         lost.push("the repository".into());
-    } else if let Some(count @ 1..) = orphaned_commits(workspace, step)? {
+    } else if let Some(count @ 1..) = orphaned_commits(workspace, before, step)? {
         lost.push(text::count(count, "unpushed commit"));
     }
     Ok(lost)
@@ -80,12 +84,14 @@ fn losses(workspace: &Workspace, before: &State, step: &Record) -> Result<Vec<St
 
 /// How many commits no ref leads to any more, because a branch was deleted or moved back. An amend
 /// or a rebase replaces commits, and is no cause for alarm.
-fn orphaned_commits(workspace: &Workspace, step: &Record) -> Result<Option<usize>> {
+fn orphaned_commits(workspace: &Workspace, before: &State, step: &Record) -> Result<Option<usize>> {
     let changes = step.shared_refs.iter().filter(|shared| shared.repo.is_empty()).flat_map(|shared| &shared.refs);
     let moves = changes
         .filter(|change| !refs::is_remote(&change.name))
         .filter_map(|change| Some((change.old.as_ref()?.id()?, change.new.as_ref().and_then(Target::id))));
-    let objects = &workspace.objects;
+    // A detached HEAD leaves commits behind as well.
+    let head = before.head.filter(|old| Some(*old) != step.state.head).map(|old| (old, step.state.head));
+    let (objects, moves) = (&workspace.objects, moves.chain(head));
     let is_child = |old, new| {
         objects.read(&new).is_ok_and(|commit| {
             gix::objs::CommitRefIter::from_bytes(&commit, objects.hash()).parent_ids().any(|parent| parent == old)

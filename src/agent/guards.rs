@@ -3,14 +3,21 @@
 
 use std::os::unix::fs::FileExt;
 
-use super::event::{Action, Call, Event};
+use super::{
+    event::{Action, Call, Event},
+    locate,
+};
 use crate::{
     base::{
         self, durable,
         error::{IoContext, Result},
         text,
     },
-    project::{Project, home::Home, settings::Settings},
+    project::{
+        Project,
+        home::{self, Home},
+        settings::Settings,
+    },
     task::Task,
     vault::Lock,
 };
@@ -24,8 +31,13 @@ pub fn check(
     call: &Call,
 ) -> Result<Option<String>> {
     if let Action::Edit { bytes, .. } = call.action {
-        if let Some(denial) = project.map(|project| outside_task(project, event)).transpose()?.flatten() {
-            return Ok(Some(denial));
+        // The session's own task binds it anywhere, and a worktree's task binds whoever edits there.
+        let target = locate::of_change(home, event, project)?;
+        let other = target.as_ref().filter(|target| project.is_none_or(|own| own.root != target.root));
+        for project in project.into_iter().chain(other) {
+            if let Some(denial) = outside_task(project, event)? {
+                return Ok(Some(denial));
+            }
         }
         let guard = Guard { setting: "max_edit_bytes", variable: "SNAPFORK_MAX_EDIT_BYTES" };
         if let Some(limit) = guard.limit(settings.guards.edit_bytes()).filter(|limit| bytes > *limit) {
@@ -36,9 +48,10 @@ pub fn check(
     }
     let guard = Guard { setting: "max_calls_per_day", variable: "SNAPFORK_MAX_CALLS_PER_DAY" };
     match guard.limit(settings.guards.calls_per_day()) {
-        Some(limit) if !count_call(home, limit, call)? => {
-            Ok(Some(guard.denial(&format!("agents on this machine have made {limit} tool calls in the last 24 hours, which is the limit. Stop, and tell the user."))))
-        }
+        Some(limit) if !count_call(home, limit, call)? => Ok(Some(guard.denial(&format!(
+            "agents on this machine have made {limit} tool calls in the last 24 hours, which is the limit. \
+             Stop, and tell the user."
+        )))),
         _ => Ok(None),
     }
 }
@@ -60,8 +73,10 @@ impl Guard {
 
     fn denial(&self, why: &str) -> String {
         let Guard { setting, variable } = self;
+        let file = home::user_settings().map_or("snapfork's settings".into(), |file| text::path(&file));
         format!(
-            "snapfork: {why} The user can lift this by changing `{setting}` under `[guards]` in snapfork's settings, or for one session by starting it with {variable}=0."
+            "snapfork: {why} The user can lift this by changing `{setting}` under `[guards]` in {file} or the \
+             project's .snapfork.toml, or for one session by starting it with {variable}=0."
         )
     }
 }
@@ -78,7 +93,8 @@ fn outside_task(project: &Project, event: &Event) -> Result<Option<String>> {
     let Some(file) = event.edited().into_iter().find(|file| !is_allowed(file)) else { return Ok(None) };
     let scope = if patterns.is_empty() { "none: this stage only reads".into() } else { text::some_of(patterns, 20) };
     Ok(Some(format!(
-        "snapfork: {} is outside the task's allowed_files ({scope}). If the task needs it, ask the user, who can widen it with `snapfork task set FILE` or end it with `snapfork task clear`.",
+        "snapfork: {} is outside the task's allowed_files ({scope}). If the task needs it, ask the user, who can \
+         widen it with `snapfork task set FILE` or end it with `snapfork task clear`.",
         text::path(file.strip_prefix(&project.root).unwrap_or(&file))
     )))
 }

@@ -1,130 +1,185 @@
 //! Turns a step into an ordinary commit on a new branch.
 
-use std::io::Read;
+use std::{collections::BTreeSet, io::Read};
 
-use gix::{ObjectId, bstr::BString};
+use gix::{ObjectId, bstr::BString, objs::tree::EntryKind};
 
 use super::{Workspace, history};
 use crate::{
+    apply::transfer::Transfer,
     base::{
         self,
         error::{Context, Result, refuse},
         path, text,
     },
+    capture::policy::{Patterns, SECRETS},
     project::{
         Locker,
         refs::{self, Target},
+        repo::Repo,
+        settings::Settings,
     },
     vault::{
+        closure::Root,
         diff::Change,
-        record::{self, Record},
+        record::{self, Record, State},
         rev::Rev,
-        tree::Flags,
+        tree::{Flags, Reason},
     },
 };
 
 pub struct Exported {
     /// `None` in a dry run.
     pub commit: Option<ObjectId>,
-    /// What the step has and the commit lacks, and why.
-    pub left_out: Vec<(BString, &'static str)>,
+    /// What the step has and the commit lacks.
+    pub left_out: Vec<(BString, Omission)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omission {
+    Private,
+    Ignored,
+    Repository,
+    Unfiltered,
+    NotSaved(Reason),
+}
+
+impl Omission {
+    pub fn text(self) -> &'static str {
+        match self {
+            Omission::Private => "private: named like a secret, large, filtered or once ignored",
+            Omission::Ignored => "ignored",
+            Omission::Repository => "the files of a nested repository",
+            Omission::Unfiltered => "its changes, since its filter is not set up",
+            Omission::NotSaved(reason) => reason.text(),
+        }
+    }
+}
+
+/// How a step's files differ from the tree that is published for it.
+#[derive(Default)]
+pub struct Unpublished {
+    pub left_out: Vec<(BString, Omission)>,
+    /// Private, and published all the same: these have a filter, and are published as the index has them.
+    filtered: Vec<Change>,
+}
+
+/// The names that look like those of secrets.
+pub struct Secrets(Patterns);
+
+impl Secrets {
+    pub fn of(settings: &Settings) -> Self {
+        let patterns = SECRETS.split(' ').chain(settings.capture.private.iter().map(String::as_str));
+        Secrets(Patterns::new(patterns.map(str::to_ascii_lowercase)))
+    }
+
+    pub fn covers(&self, path: &[u8]) -> bool {
+        self.0.covers(&path.to_ascii_lowercase(), false)
+    }
 }
 
 impl Workspace<'_> {
     pub fn export(&self, rev: &Rev, branch: &str, message: Option<&str>) -> Result<Exported> {
-        let (step, name) = (Record { state: rev.state, ..rev.step.clone() }, format!("refs/heads/{branch}"));
+        let step = Record { state: rev.state, ..rev.step.clone() };
         let (Some(repo), Some(public)) = (self.project.repo(), step.state.public) else {
             return Err(refuse(format!("step {} is not of a Git repository", step.step))
                 .hint("`snapfork restore REV --to DIR` writes its files out")
                 .into());
         };
-        if gix::validate::reference::name(name.as_str().into()).is_err() || branch.starts_with('-') || branch == "HEAD"
-        {
-            return Err(refuse(format!("`{}` cannot name a branch", text::escape(branch))).into());
-        }
-        if repo.find_ref(&name)?.is_some() {
-            return Err(refuse(format!("the branch {} already exists", text::escape(branch)))
-                .hint("choose another name")
-                .into());
-        }
-
-        // What is private and published all the same has a filter, and is published as the index has it.
-        let (mut left_out, mut filtered) = (Vec::<(BString, _)>::new(), Vec::new());
-        for change in self.objects.diff(public, step.state.files)? {
-            let Some(entry) =
-                change.new.filter(|_| left_out.last().is_none_or(|(dir, _)| !path::is_within(&change.path, dir)))
-            else {
-                continue;
-            };
-            let why = match entry.reason() {
-                Some(reason) => reason.text(),
-                None if entry.is(Flags::REPO) => "the files of a nested repository",
-                None if !entry.is(Flags::PRIVATE) => continue,
-                None if change.old.is_some() => {
-                    filtered.extend(entry.content().map(|_| change));
-                    continue;
-                }
-                None if entry.is(Flags::IGNORED) => "ignored",
-                None => "private: large, named like a secret, or once ignored",
-            };
-            left_out.push((change.path, why));
-        }
+        let name = new_branch(&repo, branch)?;
+        let Unpublished { mut left_out, filtered } = self.unpublished(&step.state)?;
+        let (secrets, changed) = self.uncommitted(&step.state, public)?;
+        left_out.extend(secrets.iter().map(|secret| (secret.path.clone(), Omission::Private)));
         if self.is_dry_run() {
             return Ok(Exported { commit: None, left_out });
         }
 
-        let head_roots = step.state.head.map(crate::vault::closure::Root::Any).into_iter().collect();
-        crate::apply::transfer::Transfer::new(&self.git_writer(), &repo, self.vault.hash).run(
-            head_roots,
-            false,
-            &self.timeline.worktree,
-        )?;
+        let history = step.state.head.map(Root::Any).into_iter().collect();
+        Transfer::new(&self.git_writer(), &repo, self.vault.hash).run(history, false, &self.timeline.worktree)?;
         self.with_publisher(|publisher| publisher.give(&step))?.context("the repository belongs to another user")?;
         let git = repo.open()?;
-        let base = step
-            .state
-            .head
-            .map_or(Ok(self.vault.hash.empty_tree()), |head| git.find_commit(head)?.tree_id().map(|id| id.detach()))?;
-        let changed = self
-            .objects
-            .diff(base, public)?
-            .into_iter()
-            .filter(|change| change.new.is_some_and(|new| new.content().is_some()));
-        let changed = changed
-            .map(|change| Ok(Change { new: self.objects.find(step.state.files, &change.path)?, ..change }))
-            .collect::<Result<Vec<_>>>()?;
-
-        // A step has raw bytes. A commit has them as `git add` would take them.
         let ((mut pipeline, index), mut editor) = (git.filter_pipeline(None)?, git.edit_tree(public)?);
-        for (change, entry) in changed.iter().chain(&filtered).filter_map(|change| Some((change, change.new?))) {
-            let Some((content, kind)) =
-                entry.content().zip(entry.git_kind()).filter(|(_, kind)| *kind != gix::objs::tree::EntryKind::Link)
-            else {
+        for secret in &secrets {
+            editor.remove(&secret.path)?;
+        }
+        // A step has raw bytes. A commit has them as `git add` would take them.
+        let with_filter: BTreeSet<_> = filtered.iter().map(|change| &change.path).collect();
+        for path in changed.iter().map(|change| &change.path).chain(with_filter.clone()).collect::<BTreeSet<_>>() {
+            let entry = self.objects.find(step.state.files, path)?;
+            let file = entry.and_then(|entry| entry.content().zip(entry.git_kind()));
+            let Some((content, kind)) = file.filter(|(_, kind)| *kind != EntryKind::Link) else { continue };
+            if secrets.iter().any(|secret| secret.path == *path) {
                 continue;
-            };
+            }
             let (raw, mut clean) = (self.objects.read_content(&content)?, Vec::new());
-            pipeline.convert_to_git(raw.as_slice(), path::os(&change.path), &index)?.read_to_end(&mut clean)?;
+            pipeline.convert_to_git(raw.as_slice(), path::os(path), &index)?.read_to_end(&mut clean)?;
             if clean != raw {
-                editor.upsert(&change.path, kind, git.write_blob(clean)?)?;
-            } else if entry.is(Flags::PRIVATE) && filtered.contains(change) {
-                left_out.push((change.path.clone(), "its changes, since its filter is not set up"));
+                editor.upsert(path, kind, git.write_blob(clean)?)?;
+            } else if with_filter.contains(path) {
+                left_out.push((path.clone(), Omission::Unfiltered));
             }
         }
-        let message = message.map_or_else(|| format!("Step {}", step.step) + &note(&step), str::to_owned);
-        let bytes = record::commit(
-            editor.write()?.detach(),
-            step.state.head,
-            &author(&git),
-            format!("{}\n", message.trim_end()).as_bytes(),
-        );
+
+        let message = message.map_or_else(|| format!("Step {}{}", step.step, note(&step)), str::to_owned);
+        let message = format!("{}\n", message.trim_end());
+        let bytes = record::commit(editor.write()?.detach(), step.state.head, &author(&git), message.as_bytes());
         let commit = gix::objs::Write::write_buf(&git.objects, gix::objs::Kind::Commit, &bytes)?;
-        Locker::new(&repo, &self.timeline.worktree).set_ref(
-            name.as_bytes(),
-            None,
-            Some(&Target::Id(commit)),
-            "snapfork: exported",
-        )?;
+        let locker = Locker::new(&repo, &self.timeline.worktree);
+        locker.set_ref(name.as_bytes(), None, Some(&Target::Id(commit)), "snapfork: exported")?;
         Ok(Exported { commit: Some(commit), left_out })
+    }
+
+    pub fn unpublished(&self, state: &State) -> Result<Unpublished> {
+        let mut found = Unpublished::default();
+        let Some(public) = state.public else { return Ok(found) };
+        for change in self.objects.diff(public, state.files)? {
+            let is_listed = found.left_out.last().is_some_and(|(dir, _)| path::is_within(&change.path, dir));
+            let Some(entry) = change.new.filter(|_| !is_listed) else { continue };
+            let omission = match entry.reason() {
+                Some(reason) => Omission::NotSaved(reason),
+                None if entry.is(Flags::REPO) => Omission::Repository,
+                None if !entry.is(Flags::PRIVATE) => continue,
+                None if change.old.is_some() => {
+                    found.filtered.extend(entry.content().map(|_| change));
+                    continue;
+                }
+                None if entry.is(Flags::IGNORED) => Omission::Ignored,
+                None => Omission::Private,
+            };
+            found.left_out.push((change.path, omission));
+        }
+        Ok(found)
+    }
+
+    /// The published files that HEAD did not have as they are: first the new ones that are named
+    /// like secrets, which one `git add -A` is enough to publish, and then the rest.
+    fn uncommitted(&self, state: &State, public: ObjectId) -> Result<(Vec<Change>, Vec<Change>)> {
+        let mut base = self.vault.hash.empty_tree();
+        if let Some(head) = state.head {
+            base = gix::objs::CommitRefIter::from_bytes(&self.objects.read(&head)?, head.kind()).tree_id()?;
+        }
+        let secrets = Secrets::of(&self.settings);
+        let files = self.objects.diff(base, public)?.into_iter();
+        let files = files.filter(|change| change.new.is_some_and(|new| new.content().is_some()));
+        Ok(files.partition(|change| change.old.is_none() && secrets.covers(&change.path)))
+    }
+}
+
+/// The ref for `branch`, if it can be created.
+fn new_branch(repo: &Repo, branch: &str) -> Result<String> {
+    let (name, shown) = (format!("refs/heads/{branch}"), text::escape(branch));
+    if gix::validate::reference::name(name.as_str().into()).is_err() || branch.starts_with('-') || branch == "HEAD" {
+        return Err(refuse(format!("`{shown}` cannot name a branch")).into());
+    }
+    // Git keeps branches as files, so `a` and `a/b` cannot both exist. An unborn branch is taken too.
+    let (refs, head) = (repo.shared_refs()?, repo.head()?);
+    let collides = |other: &&[u8]| path::is_within(other, name.as_bytes()) || path::is_within(name.as_bytes(), other);
+    let mut taken = refs.keys().map(|name| name.as_slice()).chain(head.branch().map(|name| &**name));
+    match taken.find(collides) {
+        Some(other) => Err(refuse(format!("the branch {} already exists", text::escape(refs::short_name(other))))
+            .hint(format!("choose another name than {shown}"))
+            .into()),
+        None => Ok(name),
     }
 }
 

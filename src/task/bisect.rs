@@ -1,26 +1,43 @@
 //! Finds the first step that fails a check. The steps are tried in a scratch fork, so the user's
 //! own files are never touched.
 
-use std::os::unix::process::ExitStatusExt;
+use std::collections::HashMap;
 
-use super::verify::Check;
+use super::{interrupt::Interrupt, verify::Check};
 use crate::{
-    apply::plan::Plan,
+    apply::plan::{Plan, Why},
     base::{
-        self,
+        self, durable,
         error::{Result, refuse},
+        path,
     },
     capture::Effort,
     fork::{self, commands::Commands, create},
     ops::{Access, Workspace, rewrite::Wanted},
     vault::{
-        forks::Fork,
+        Lock,
+        forks::{Fork, Phase},
         record::{Cause, Kind, Record},
     },
 };
 
 /// As for `git bisect run`: this step cannot be tested.
 const SKIP: i32 = 125;
+/// How many evenly spread steps are tried before giving up on finding one that passes.
+const GAP_PROBES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Passes,
+    Fails,
+    Untestable,
+}
+
+/// What the user hears while the search goes on.
+pub enum News<'a> {
+    Tried(u64, Verdict),
+    Warning(&'a str),
+}
 
 pub struct Culprit {
     pub step: Record,
@@ -42,111 +59,142 @@ pub fn candidates(workspace: &mut Workspace, good: Option<&str>) -> Result<Vec<u
     Ok(rows.filter(|(_, row)| row.is_step()).map(|(at, _)| at).collect())
 }
 
-/// `report` hears of each step tried, and whether it passed.
-pub fn bisect(
-    workspace: Workspace,
-    steps: &[usize],
-    check: &Check,
-    report: impl Fn(&Record, Option<bool>),
-) -> Result<Culprit> {
-    let (project, progress) = (workspace.project.clone(), workspace.progress);
-    let name = format!("bisect-{}", &base::random_id()[..6]);
-    let scratch =
-        create::create(workspace, &create::Request { name: Some(&name), is_scratch: true, ..Default::default() })?.fork;
-    let reader = Workspace::open(project, Access::Read, progress)?;
+pub fn bisect(workspace: Workspace, steps: &[usize], check: &Check, tell: &dyn Fn(News)) -> Result<Culprit> {
+    // Opened while the worktree is locked, so that `steps` are positions in this very timeline.
+    let reader = Workspace::open(workspace.project.clone(), Access::Read, workspace.progress)?;
+    // Maintenance would thin the steps, and move their objects, under a long search.
+    let _maintenance = Lock::try_exclusive(&crate::ops::gc::lock_path(&reader.vault))?;
+    let (name, interrupt) = (format!("bisect-{}", &base::random_id()[..6]), Interrupt::watch()?);
+    let request = create::Request { name: Some(&name), is_scratch: true, ..Default::default() };
+    let scratch = Fork { phase: Phase::Creating, ..create::create(workspace, &request)?.fork };
+    // As a fork that is still being made, it is not listed, and is swept away should we be killed.
+    let _making = Lock::exclusive(&reader.vault.state_dir(&scratch.worktree).join("making.lock"))?;
+    reader.vault.save_fork(&scratch)?;
+
     let commands = Commands { project: &reader.project, settings: &reader.settings };
-    commands.set_up(&scratch);
-    let found = Search { reader: &reader, scratch: &scratch, check, report: &report }.run(steps.to_vec());
-    commands.tear_down(&scratch);
+    commands.set_up(&scratch).inspect(|trouble| tell(News::Warning(trouble)));
+    let trial = Trial { reader: &reader, scratch: &scratch, check, interrupt, tell };
+    let found = trial.search(steps);
+    commands.tear_down(&scratch).inspect(|trouble| tell(News::Warning(trouble)));
     fork::drop::discard(&reader, &scratch, false)?;
     found
 }
 
-struct Search<'a> {
+struct Trial<'a> {
     reader: &'a Workspace<'a>,
     scratch: &'a Fork,
     check: &'a Check,
-    report: &'a dyn Fn(&Record, Option<bool>),
+    interrupt: Interrupt,
+    tell: &'a dyn Fn(News),
 }
 
-impl Search<'_> {
-    fn record(&self, at: usize) -> Result<Record> {
-        self.reader.timeline.record(at, &self.reader.objects)
+impl Trial<'_> {
+    fn search(&self, steps: &[usize]) -> Result<Culprit> {
+        let timeline = &self.reader.timeline;
+        let record = |index: usize| timeline.record(steps[index], &self.reader.objects);
+        let green = self.reader.resolve("green").ok().and_then(|green| steps.binary_search(&green.position).ok());
+        let (good, bad) = boundary(steps.len(), green, |index| self.test(&record(index)?, index + 1 == steps.len()))?;
+        let number = |index: usize| timeline.row(steps[index]).step;
+        Ok(Culprit { step: record(bad)?, good: number(good), untested: (good + 1..bad).map(number).collect() })
     }
 
-    /// Whether the step at `at` passes, if it can be tested.
-    fn test(&self, at: usize) -> Result<Option<bool>> {
-        let step = self.record(at)?;
-        let mut settings = self.reader.settings.clone();
+    /// Makes the scratch fork's files those of `step`, and returns whether it could.
+    fn check_out(&self, step: &Record) -> Result<bool> {
+        let (project, mut settings) = (fork::project_of(self.reader, self.scratch), self.reader.settings.clone());
         settings.publish = false;
-        Workspace::with_settings(
-            fork::project_of(self.reader, self.scratch),
-            settings,
-            Access::Write,
-            self.reader.progress,
-        )?
-        .rewrite(|scratch| {
+        let mut scratch = Workspace::with_settings(project, settings, Access::Write, self.reader.progress)?;
+        let done = scratch.rewrite(|scratch| {
             let changes = scratch.objects.diff(fork::list::files_of(scratch), step.state.files)?;
-            Ok(Wanted::new(
-                Cause::new(Kind::Restore, ""),
-                Plan::new(&scratch.project.root, changes, Vec::new(), Vec::new()),
-            ))
+            let plan = Plan::new(&scratch.project.root, changes, Vec::new(), Vec::new());
+            Ok(Wanted::new(Cause::new(Kind::Restore, ""), plan))
         })?;
-        let enter = |command: &mut std::process::Command| {
-            _ = fork::commands::enter(command, self.scratch, &self.reader.project.root)
-        };
-        let verdict = match self.check.run(&self.scratch.path, enter) {
-            Ok(None) => Some(true),
-            Ok(Some((_, status))) if matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) => {
-                return Err(refuse("the bisection was interrupted").into());
+        if done.kept.iter().any(|kept| matches!(kept.why, Why::Failed(_) | Why::Blocked | Why::DatabaseInUse)) {
+            return Ok(false);
+        }
+        // Python trusts its bytecode for a source of the same size written in the same second.
+        for change in done.changes.iter().filter(|change| change.new.is_some() && change.path.ends_with(b".py")) {
+            let cache = path::on_disk(&self.scratch.path, &change.path).with_file_name("__pycache__");
+            if cache.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+                durable::remove_tree(&cache)?;
             }
-            Ok(Some((_, status))) => (status.code() != Some(SKIP)).then_some(false),
-            // The script may not have been written yet at that step.
-            Err(_) if self.reader.timeline.row(at).step < self.reader.timeline.last_number() => None,
-            Err(error) => return Err(error),
+        }
+        Ok(true)
+    }
+
+    fn test(&self, step: &Record, is_latest: bool) -> Result<Verdict> {
+        let go_on = |status| match self.interrupt.has_come(status) {
+            true => Err(refuse("the bisection was interrupted")),
+            false => Ok(()),
         };
-        (self.report)(&step, verdict);
+        let mut verdict = Verdict::Untestable;
+        if self.check_out(step)? {
+            go_on(None)?;
+            match self.check.run(&self.scratch.path, Some((self.scratch, &self.reader.project.root))) {
+                Ok(failure) => {
+                    let status = failure.map(|(_, status)| status);
+                    go_on(status)?;
+                    verdict = match status {
+                        None => Verdict::Passes,
+                        Some(status) if status.code() == Some(SKIP) => Verdict::Untestable,
+                        Some(_) => Verdict::Fails,
+                    };
+                }
+                Err(error) if is_latest => return Err(error),
+                // The script may not have been written yet at that step.
+                Err(_) => {}
+            }
+        }
+        (self.tell)(News::Tried(step.step, verdict));
         Ok(verdict)
     }
+}
 
-    fn run(&self, mut steps: Vec<usize>) -> Result<Culprit> {
-        let mut bad = steps.len() - 1;
-        match self.test(steps[bad])? {
-            Some(false) => {}
-            Some(true) => return Err(refuse("the check passes on the latest step, so there is nothing to find").into()),
-            None => return Err(refuse("the latest step cannot be tested").into()),
+/// Among `len` steps, one that passes and a later one that fails, with only untestable ones between.
+/// `likely_good` is tried before the others.
+fn boundary(
+    len: usize,
+    likely_good: Option<usize>,
+    mut test: impl FnMut(usize) -> Result<Verdict>,
+) -> Result<(usize, usize)> {
+    let mut known = HashMap::new();
+    let mut verdict = |index| match known.get(&index) {
+        Some(verdict) => Ok(*verdict),
+        None => test(index).inspect(|verdict| _ = known.insert(index, *verdict)),
+    };
+    let latest = len - 1;
+    match verdict(latest)? {
+        Verdict::Fails => {}
+        Verdict::Passes => {
+            return Err(refuse("the check passes on the latest step, so there is nothing to find").into());
         }
-        // The last green step is the likeliest to pass. The oldest may fail only because the test is
-        // newer, so after it the search works back from the present in growing strides.
-        let green = self.reader.resolve("green").ok().and_then(|green| steps.binary_search(&green.position).ok());
-        let strides =
-            std::iter::successors(Some(1), |stride| Some(stride * 2)).map_while(|stride| bad.checked_sub(stride));
-        let (mut tried, mut good) = (std::collections::HashSet::new(), None);
-        for at in green.into_iter().chain([0]).chain(strides.collect::<Vec<_>>()).filter(|at| *at < steps.len() - 1) {
-            if tried.insert(at) && self.test(steps[at])? == Some(true) {
-                good = Some(at);
-                break;
-            }
-        }
-        let mut good = good.ok_or_else(|| {
-            refuse("the check fails on every step that was tried, the oldest too")
-                .hint("`--good REV` names one that passes")
-        })?;
-
-        let mut untested = Vec::new();
-        while bad - good > 1 {
-            let middle = usize::midpoint(good, bad);
-            match self.test(steps[middle])? {
-                Some(true) => good = middle,
-                Some(false) => bad = middle,
-                None => {
-                    untested.push(steps.remove(middle));
-                    bad -= 1;
-                }
-            }
-        }
-        let number = |at: usize| self.reader.timeline.row(at).step;
-        let untested = untested.into_iter().filter(|at| (steps[good]..steps[bad]).contains(at)).map(number).collect();
-        Ok(Culprit { step: self.record(steps[bad])?, good: number(steps[good]), untested })
+        Verdict::Untestable => return Err(refuse("the latest step cannot be tested").into()),
     }
+
+    // The oldest step may fail only because the test is newer. The steps that pass then lie somewhere
+    // in between, so the search works back from the present in growing strides, and then fills the gaps.
+    let strides = (0..usize::BITS).map_while(|power| latest.checked_sub(1 << power));
+    let spread = (1..GAP_PROBES).rev().map(|part| latest * part / GAP_PROBES);
+    let mut good = None;
+    for index in likely_good.into_iter().chain([0]).chain(strides).chain(spread) {
+        if verdict(index)? == Verdict::Passes {
+            good = Some(index);
+            break;
+        }
+    }
+    let mut good = good.ok_or_else(|| {
+        refuse("the check fails on every step that was tried, the oldest too")
+            .hint("`--good REV` names one that passes")
+    })?;
+
+    let (mut bad, mut open) = (latest, Vec::from_iter(good + 1..latest));
+    while !open.is_empty() {
+        let middle = open.remove(open.len() / 2);
+        match verdict(middle)? {
+            Verdict::Passes => good = middle,
+            Verdict::Fails => bad = middle,
+            Verdict::Untestable => {}
+        }
+        open.retain(|index| (good..bad).contains(index));
+    }
+    Ok((good, bad))
 }

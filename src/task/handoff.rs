@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::{
     base::{
         error::{IoContext, Result, refuse},
-        text,
+        path, text,
     },
     capture::policy::Patterns,
 };
@@ -23,6 +23,9 @@ pub struct Handoff {
     pub allowed_files: Option<Vec<String>>,
     pub acceptance: Acceptance,
     pub risks: Vec<String>,
+    /// Where in the project it was read from. That file may then change, which changes nothing.
+    #[serde(rename = "read_from", default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// Fields that mean nothing to us, kept for the reader.
     #[serde(flatten)]
     pub rest: Map<String, Value>,
@@ -33,13 +36,16 @@ pub struct Acceptance {
     pub commands: Vec<String>,
 }
 
-pub struct Allowed(Patterns, Vec<String>);
+pub struct Allowed {
+    patterns: Patterns,
+    /// The same as they were written, since brackets in a name such as `app/[id]/page.tsx` are no pattern.
+    literal: Vec<String>,
+}
 
 impl Allowed {
-    pub fn allows(&self, path: &[u8]) -> bool {
-        // As written too, since brackets in a name such as `app/[id]/page.tsx` are no pattern.
-        self.1.iter().any(|name| crate::base::path::is_within(path, name.trim_end_matches('/').as_bytes()))
-            || self.0.covers(path, false)
+    pub fn allows(&self, file: &[u8]) -> bool {
+        let is_named = || self.literal.iter().any(|name| path::is_within(file, name.as_bytes()));
+        self.patterns.decide(file, false).unwrap_or_else(is_named)
     }
 }
 
@@ -104,7 +110,9 @@ impl Handoff {
             .flatten();
         let evidence = strings(&mut fields, "evidence", "evidence")?.unwrap_or_default();
         let risks = strings(&mut fields, "risks", "risks")?.unwrap_or_default();
-        Ok(Handoff { symptom, evidence, allowed_files, acceptance: Acceptance { commands }, risks, rest: fields })
+        fields.remove("read_from");
+        let acceptance = Acceptance { commands };
+        Ok(Handoff { symptom, evidence, allowed_files, acceptance, risks, file: None, rest: fields })
     }
 
     /// Patterns are those of `.gitignore`, except that a plain name means the one at the root.
@@ -112,9 +120,13 @@ impl Handoff {
         let names: Vec<_> =
             self.allowed_files.as_ref()?.iter().map(|name| name.trim().trim_start_matches("./").to_owned()).collect();
         let anchored = |name: &String| if name.starts_with(['*', '!']) { name.clone() } else { format!("/{name}") };
-        let has_exceptions = names.iter().any(|name| name.starts_with('!'));
-        let literal =
-            names.iter().filter(|_| !has_exceptions).map(|name| if name == "." { String::new() } else { name.clone() });
-        Some(Allowed(Patterns::new(names.iter().map(anchored)), literal.collect()))
+        let literal = |name: &String| match name.trim_end_matches("/**").trim_end_matches('/') {
+            "." => String::new(),
+            name => name.to_owned(),
+        };
+        Some(Allowed {
+            patterns: Patterns::new(names.iter().map(anchored)),
+            literal: names.iter().map(literal).collect(),
+        })
     }
 }

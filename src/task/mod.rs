@@ -4,11 +4,12 @@
 pub mod bisect;
 pub mod brief;
 pub mod handoff;
+mod interrupt;
 pub mod verify;
 
 use std::path::PathBuf;
 
-use gix::bstr::BString;
+use gix::bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use self::handoff::Handoff;
@@ -18,11 +19,12 @@ use crate::{
         error::{Result, remove_if_exists},
     },
     capture::Effort,
-    ops::{Workspace, mask},
+    fork,
+    ops::{Workspace, export::Secrets, mask},
     project::Project,
     vault::{
         record::{Cause, Kind},
-        tree::Flags,
+        tree::{Entry, Flags},
     },
 };
 
@@ -34,6 +36,9 @@ pub struct Task {
     /// The step on which it was set. Changes are judged from there.
     pub step: u64,
     pub time: i64,
+    /// Files that the acceptance commands created, such as a report or a lockfile. They may change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    output: Vec<String>,
 }
 
 fn file(project: &Project) -> PathBuf {
@@ -51,7 +56,9 @@ impl Task {
         let kept = Self::of(&workspace.project)?.filter(|old| handoff.is_none() && old.handoff.is_some());
         let task = match kept {
             Some(old) => Task { goal, ..old },
-            None => Task { goal, handoff, step: workspace.timeline.last_number(), time: base::now() },
+            None => {
+                Task { goal, handoff, step: workspace.timeline.last_number(), time: base::now(), output: Vec::new() }
+            }
         };
         workspace.mark(Cause::new(Kind::Goal, mask::for_record(task.summary())), task.step)?;
         if !workspace.is_dry_run() {
@@ -78,31 +85,50 @@ impl Task {
             .unwrap_or("a handoff")
     }
 
+    pub fn limits_files(&self) -> bool {
+        self.handoff.as_ref().is_some_and(|handoff| handoff.allowed_files.is_some())
+    }
+
     /// The files changed since the task was set that it does not allow, as of the last snapshot.
-    /// Ignored files are what builds and tests write, and do not count.
     pub fn trespasses(&self, workspace: &Workspace) -> Result<Vec<BString>> {
-        let Some((allowed, now)) = self.handoff.as_ref().and_then(Handoff::allowed).zip(workspace.head.as_ref()) else {
-            return Ok(Vec::new());
-        };
+        let (Some(handoff), Some(now)) = (&self.handoff, &workspace.head) else { return Ok(Vec::new()) };
+        let Some(allowed) = handoff.allowed() else { return Ok(Vec::new()) };
         let (objects, start) = (&workspace.objects, workspace.resolve(&self.step.to_string())?.state.files);
-        // What a sync brought from the parent is not the task's doing.
-        let synced = workspace
-            .vault
-            .fork(&workspace.timeline.worktree)?
-            .map(|fork| crate::fork::merge::base_of(workspace, &fork))
-            .transpose()?;
+        let fork = workspace.vault.fork(&workspace.timeline.worktree)?;
+        let synced = fork.map(|fork| fork::merge::base_of(workspace, &fork)).transpose()?;
+        let secrets = Secrets::of(&workspace.settings);
+        let is_exempt = |path: &BString| self.output.iter().chain(&handoff.file).any(|exempt| path == exempt);
+        let content = |entry: Option<Entry>| Some((entry?.content()?.id, entry?.perm));
+
         let mut paths = Vec::new();
         for change in objects.diff(start, now.state.files)? {
-            let is_dir = change.old.iter().chain(&change.new).all(|side| side.dir().is_some());
-            if change.status().is_none() || is_dir || change.is(Flags::IGNORED) || allowed.allows(&change.path) {
+            let (path, new) = (&change.path, content(change.new));
+            // Ignored files are what builds and tests write, but none of those writes `.env`.
+            let is_output = change.is(Flags::IGNORED) && !secrets.covers(path);
+            let is_same = change.gap().is_some() || content(change.old) == new;
+            if is_same || is_output || allowed.allows(path) || is_exempt(path) {
                 continue;
             }
-            let content = |entry: Option<crate::vault::tree::Entry>| {
-                entry.and_then(|entry| Some((entry.content()?.id, entry.perm)))
-            };
-            let theirs = synced.map(|synced| objects.find(synced, &change.path)).transpose()?;
-            paths.extend(theirs.is_none_or(|theirs| content(theirs) != content(change.new)).then_some(change.path));
+            // What a sync brought from the parent is not the task's doing.
+            let theirs = synced.map(|synced| objects.find(synced, path)).transpose()?;
+            if theirs.is_none_or(|theirs| content(theirs) != new) {
+                paths.push(change.path);
+            }
         }
         Ok(paths)
+    }
+
+    /// Has the task allow the files that its own acceptance commands created, running on `step`.
+    fn allow_output(workspace: &Workspace, step: u64) -> Result<()> {
+        let (Some(mut task), Some(now)) = (Self::of(&workspace.project)?, &workspace.head) else { return Ok(()) };
+        let start = workspace.resolve(&task.step.to_string())?.state.files;
+        let tested = workspace.resolve(&step.to_string())?.state.files;
+        for change in workspace.objects.diff(tested, now.state.files)? {
+            let is_new = change.old.is_none() && workspace.objects.find(start, &change.path)?.is_none();
+            if is_new && change.status().is_some() && !change.is(Flags::IGNORED) {
+                task.output.push(change.path.to_str_lossy().into_owned());
+            }
+        }
+        durable::write_json(&file(&workspace.project), &task)
     }
 }

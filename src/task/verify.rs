@@ -2,25 +2,29 @@
 
 use std::{
     ffi::OsString,
-    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
 
 use gix::bstr::BString;
 
-use super::Task;
+use super::{Task, interrupt::Interrupt};
 use crate::{
     base::{
         error::{Context, Result, refuse},
         text,
     },
+    capture::Effort,
+    fork,
     ops::{
         Workspace, mask,
         run::{self, Running},
     },
     project::Project,
-    vault::record::{Cause, Kind, Outcome},
+    vault::{
+        forks::Fork,
+        record::{Cause, Kind, Outcome},
+    },
 };
 
 /// What to run.
@@ -38,12 +42,14 @@ pub struct Verified {
     pub failure: Option<(String, ExitStatus)>,
     /// Files changed that the task does not allow.
     pub trespasses: Vec<BString>,
+    /// The user stopped it, so it says nothing of the step.
+    pub is_interrupted: bool,
     pub warnings: Vec<String>,
 }
 
 impl Verified {
     pub fn has_passed(&self) -> bool {
-        self.failure.is_none() && self.trespasses.is_empty()
+        self.failure.is_none() && self.trespasses.is_empty() && !self.is_interrupted
     }
 }
 
@@ -69,7 +75,8 @@ impl Check {
     }
 
     /// Runs it in the worktree at `root`, up to the first failure. What it prints is narration.
-    pub fn run(&self, root: &Path, prepare: impl Fn(&mut Command)) -> Result<Option<(String, ExitStatus)>> {
+    /// If that is a fork, `fork` has it and its parent's directory.
+    pub fn run(&self, root: &Path, fork: Option<(&Fork, &Path)>) -> Result<Option<(String, ExitStatus)>> {
         let commands = match self {
             Check::Command(words, dir) => vec![(words.clone(), root.join(dir), self.label())],
             Check::Acceptance(lines) => lines
@@ -79,7 +86,10 @@ impl Check {
         };
         for (words, dir, shown) in commands {
             let mut command = Command::new(&words[0]);
-            prepare(command.args(&words[1..]).stdout(std::io::stderr()));
+            command.args(&words[1..]).stdout(std::io::stderr());
+            if let Some((fork, parent)) = fork {
+                fork::commands::enter(&mut command, fork, parent);
+            }
             let status = run::supervise(command.current_dir(&dir).env("PWD", &dir))
                 .with_context(|| format!("cannot run `{}`", text::escape(&shown)))?;
             if !status.success() {
@@ -90,38 +100,40 @@ impl Check {
     }
 }
 
-pub fn verify(workspace: Workspace, check: &Check, session: Option<String>) -> Result<Verified> {
+pub fn verify(mut workspace: Workspace, check: &Check, session: Option<String>) -> Result<Verified> {
     let (project, label) = (workspace.project.clone(), check.label());
     let fork = workspace.vault.fork(&workspace.timeline.worktree)?;
-    let fork =
-        fork.map(|fork| crate::fork::parent_of(&workspace, &fork).map(|parent| (fork, parent.root))).transpose()?;
+    let parent = fork.as_ref().map(|fork| fork::parent_of(&workspace, fork)).transpose()?.map(|parent| parent.root);
+    // Judged before the check runs, since the result is that of this step.
+    let mut trespasses = Vec::new();
+    if let Some(task) = Task::of(&project)?.filter(Task::limits_files) {
+        workspace.snapshot_pending(Effort::Full)?;
+        trespasses = task.trespasses(&workspace)?;
+    }
+
+    let interrupt = Interrupt::watch()?;
     let (mut running, _) = Running::begin(workspace, &format!("verify: {label}"), session.clone())?;
     let (step, mut warnings) = (running.step, std::mem::take(&mut running.warnings));
-    let outcome = check.run(&project.root, |command| {
-        fork.iter().for_each(|(fork, parent)| _ = crate::fork::commands::enter(command, fork, parent))
-    });
+    let outcome = check.run(&project.root, fork.as_ref().zip(parent.as_deref()));
     let (mut workspace, taken) = running.finish(None)?;
     let failure = outcome?;
-    let trespasses = Task::of(&project)?.map(|task| task.trespasses(&workspace)).transpose()?.unwrap_or_default();
+    let is_interrupted = interrupt.has_come(failure.as_ref().map(|(_, status)| *status));
     if let Some(later) = taken.step.filter(|_| workspace.has_changed_since(step).unwrap_or(false)) {
-        warnings.push(format!(
-            "files changed while the check ran (step {}); the result is that of step {step}",
-            later.step
-        ));
+        let later = later.step;
+        warnings.push(format!("files changed while the check ran (step {later}); the result is that of step {step}"));
+        if let Check::Acceptance(_) = check {
+            Task::allow_output(&workspace, step)?;
+        }
     }
     warnings.append(&mut workspace.warnings);
-    let verified = Verified { step, label, failure, trespasses, warnings };
-    let is_interrupted = verified.failure.as_ref().is_some_and(|(_, status)| status.signal() == Some(libc::SIGINT));
-    let outcome = if verified.has_passed() {
-        Outcome::Passed
-    } else if is_interrupted {
-        Outcome::Interrupted
-    } else {
-        Outcome::Failed
+
+    let verified = Verified { step, label, failure, trespasses, is_interrupted, warnings };
+    let outcome = match (is_interrupted, verified.has_passed()) {
+        (true, _) => Outcome::Interrupted,
+        (false, true) => Outcome::Passed,
+        (false, false) => Outcome::Failed,
     };
-    workspace.mark(
-        Cause { outcome: Some(outcome), session, ..Cause::new(Kind::Verify, mask::for_record(&verified.label)) },
-        step,
-    )?;
+    let cause = Cause::new(Kind::Verify, mask::for_record(&verified.label));
+    workspace.mark(Cause { outcome: Some(outcome), session, ..cause }, step)?;
     Ok(verified)
 }

@@ -21,6 +21,8 @@ use snapfork::{
     },
 };
 
+/// The list comes first, and a long one would bury the diff.
+const MAX_LISTED: usize = 12;
 const MAX_FILES: usize = 200;
 const MAX_LINES: usize = 5000;
 const MAX_LINE_BYTES: usize = 2000;
@@ -61,14 +63,14 @@ fn fill(lines: &mut Vec<Line<'static>>, objects: &Objects, logged: &Logged) -> R
         changes.extend(change.status().is_some().then_some(change));
         if changes.len() < MAX_FILES { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     })?;
-    lines.extend(changes.iter().map(summary));
-    let unlisted = step.counts.total().saturating_sub(changes.len());
+    lines.extend(changes.iter().take(MAX_LISTED).map(summary));
+    let unlisted = step.counts.total().saturating_sub(MAX_LISTED);
     if unlisted > 0 {
         lines.push(Line::from(format!("and {unlisted} more")).dim());
     }
     lines.push(if lines.is_empty() { Line::from("No file changed.").dim() } else { Line::default() });
 
-    if !patches(lines, objects, &changes)? || unlisted > 0 {
+    if !patches(lines, objects, &changes)? || step.counts.total() > MAX_FILES {
         lines.push(Line::from(format!("Cut short. `snapfork show {}` prints all of it.", step.step)).yellow());
     }
     Ok(())

@@ -1,9 +1,11 @@
 use std::ffi::OsString;
 
 use snapfork::{
-    ops::history,
-    task::{bisect, verify::Check},
-    vault::record::Record,
+    ops::history::{self, Filter},
+    task::{
+        bisect::{self, News, Verdict},
+        verify::Check,
+    },
 };
 
 use super::prelude::*;
@@ -18,6 +20,7 @@ pub struct Args {
     /// Search no further back than this step
     #[arg(long, value_name = "REV")]
     good: Option<String>,
+    /// The check. It passes by exiting 0
     #[arg(trailing_var_arg = true, value_name = "CMD", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
@@ -37,17 +40,18 @@ impl Args {
             }?;
             return Ok(ExitCode::SUCCESS);
         }
-        let tell = |step: &Record, passed: Option<bool>| {
-            app.ui.say(format!(
-                "Step {} {}",
-                step.step,
-                passed.map_or("cannot be tested", |passed| if passed { "passes" } else { "fails" })
-            ));
+        let tell = |news: News| match news {
+            News::Tried(step, Verdict::Passes) => app.ui.say(format!("Step {step} passes")),
+            News::Tried(step, Verdict::Fails) => app.ui.say(format!("Step {step} fails")),
+            News::Tried(step, Verdict::Untestable) => app.ui.say(format!("Step {step} cannot be tested")),
+            News::Warning(trouble) => app.ui.warn(trouble),
         };
-        let found = bisect::bisect(workspace, &steps, &check, tell)?;
+        let found = bisect::bisect(workspace, &steps, &check, &tell)?;
         let step = &found.step;
         if app.json {
-            app.ui.json(&json::step(step, &names, None))?;
+            let (reader, filter) = (app.reader()?, Filter::default());
+            let logged = reader.log(&[], &filter).flatten().find(|logged| logged.record.step <= step.step);
+            app.ui.json(&json::step(step, &names, logged.and_then(|logged| logged.verified)))?;
         } else {
             app.ui.line(format!("Step {} is the first that fails: {}", step.step, history::describe(step)))?;
             step.cause.prompt.iter().try_for_each(|prompt| app.ui.line(format!("Prompt: {}", text::escape(prompt))))?;

@@ -6,6 +6,7 @@ use super::prelude::*;
 ///
 /// The hooks give the same to the agent at the start of each session.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  snapfork brief\n  snapfork brief --session 3c56")]
 pub struct Args {
     /// Add what has changed since this session last looked
     #[arg(long)]

@@ -8,6 +8,7 @@ use super::prelude::*;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  snapfork export green --branch review/parser")]
 pub struct Args {
+    /// The step whose files the commit has
     rev: String,
     /// The branch to create
     #[arg(long)]
@@ -23,9 +24,14 @@ impl Args {
         let rev = workspace.resolve(&self.rev)?;
         let exported = workspace.export(&rev, &self.branch, self.message.as_deref())?;
         if app.json {
-            let skipped: Vec<_> =
-                exported.left_out.iter().map(|(path, why)| json!({"path": json::text(path), "reason": why})).collect();
-            app.ui.json(&json!({"id": rev.step.step, "branch": self.branch, "commit": exported.commit.map(|id| id.to_string()), "skipped": skipped}))?;
+            let skipped: Vec<_> = exported
+                .left_out
+                .iter()
+                .map(|(path, why)| json!({"path": json::text(path), "reason": why.text()}))
+                .collect();
+            let commit = exported.commit.map(|id| id.to_string());
+            let about = json!({"id": rev.step.step, "branch": self.branch, "commit": commit, "dry_run": app.dry_run});
+            app.ui.json(&json::with(about, json!({"skipped": skipped})))?;
             return Ok(ExitCode::SUCCESS);
         }
         let commit = exported.commit.map(|id| format!(" as {}", id.to_hex_with_len(7))).unwrap_or_default();
@@ -37,9 +43,9 @@ impl Args {
         ))?;
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         exported.left_out.iter().for_each(|(path, why)| by_reason.entry(why).or_default().push(path));
-        by_reason
-            .into_iter()
-            .try_for_each(|(why, paths)| app.ui.line(format!("  left out ({why}): {}", text::some_of(paths, 200))))?;
+        for (why, paths) in by_reason {
+            app.ui.line(format!("  left out ({}): {}", why.text(), text::some_of(paths, usize::MAX)))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

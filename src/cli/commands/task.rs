@@ -38,7 +38,11 @@ enum Action {
 }
 
 pub fn read(app: &App, file: &Path) -> Result<Handoff> {
-    Handoff::read(&if file == "-" { file.to_owned() } else { app.cwd.join(file) })
+    if file == "-" {
+        return Handoff::read(file);
+    }
+    let (file, project) = (app.cwd.join(file), app.project(Seek::Enclosing)?);
+    Ok(Handoff { file: project.path_of(&file).map(|path| path.to_string()), ..Handoff::read(&file)? })
 }
 
 impl Args {

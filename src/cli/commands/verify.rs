@@ -11,6 +11,7 @@ use super::prelude::*;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  snapfork verify -- cargo test\n  snapfork verify\n  snapfork restore green")]
 pub struct Args {
+    /// The check. It passes by exiting 0
     #[arg(trailing_var_arg = true, value_name = "CMD", value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
@@ -31,7 +32,13 @@ impl Args {
         let mut verified = verify::verify(workspace, &check, app.session())?;
         if app.json {
             let failed = verified.failure.as_ref().map(|(command, _)| command);
-            app.ui.json(&json!({"id": verified.step, "passed": verified.has_passed(), "command": verified.label, "failed": failed, "outside": json::paths(&verified.trespasses)}))?;
+            app.ui.json(&json!({
+                "id": verified.step,
+                "passed": verified.has_passed(),
+                "command": verified.label,
+                "failed": failed,
+                "outside": json::paths(&verified.trespasses),
+            }))?;
         } else {
             app.ui.line(verdict(&verified))?;
         }
@@ -41,6 +48,9 @@ impl Args {
 }
 
 pub fn verdict(verified: &Verified) -> String {
+    if verified.is_interrupted {
+        return format!("The check of step {} was interrupted", verified.step);
+    }
     let failure =
         verified.failure.as_ref().map(|(command, status)| format!("`{}` ended with {status}", text::escape(command)));
     let trespass = (!verified.trespasses.is_empty()).then(|| {

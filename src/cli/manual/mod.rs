@@ -18,5 +18,10 @@ fn public() -> Command {
         .args(all.get_arguments())
         .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()))
         .subcommand_required(true)
+        // Its REV is required only without a terminal, and what is generated must not depend on that.
+        .mut_subcommands(|command| match command.get_name() {
+            "restore" => command.mut_args(|arg| arg.required(false)),
+            _ => command,
+        })
         .disable_help_subcommand(true)
 }

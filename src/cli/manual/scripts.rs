@@ -13,12 +13,19 @@ pub fn completion(shell: Shell) -> Result<String> {
         Shell::Zsh => (aot::Shell::Zsh, Some("\nif [ \"$funcstack[1]\""), include_str!("values.zsh")),
         Shell::Fish => (aot::Shell::Fish, None, include_str!("values.fish")),
     };
-    let mut bytes = Vec::new();
-    aot::generate(generator, &mut super::public(), "snapfork", &mut bytes);
+    let (mut root, mut bytes) = (super::public(), Vec::new());
+    aot::generate(generator, &mut root, "snapfork", &mut bytes);
     let mut script = String::from_utf8(bytes)?;
     if let Some(registration) = registration {
         script.truncate(script.rfind(registration).context("clap_complete's script has an unknown form")?);
         script = script.replacen("_snapfork() {", "_snapfork_fixed() {", 1);
     }
-    Ok(format!("{script}\n{ours}"))
+    script.extend(["\n", ours]);
+    if let Shell::Fish = shell {
+        // For an option's value, fish consults only the rules that name the option.
+        for option in super::values::options(&root) {
+            script += &format!("__snapfork_offer -r -l {option}\n");
+        }
+    }
+    Ok(script)
 }

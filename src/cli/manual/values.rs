@@ -1,6 +1,6 @@
 //! The values that only the project can complete: steps, names, forks and sessions.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use clap::{Arg, Command};
 use snapfork::{
@@ -36,6 +36,15 @@ fn sort_of(command: &Command, arg: &Arg) -> Option<Sort> {
         (_, "session") => Some(Sort::Session),
         _ => None,
     }
+}
+
+/// The long options whose values [`complete`] knows.
+pub fn options(root: &Command) -> BTreeSet<&str> {
+    let mut options = BTreeSet::new();
+    for command in root.get_subcommands() {
+        options.extend(command.get_arguments().filter(|arg| sort_of(command, arg).is_some()).filter_map(Arg::get_long));
+    }
+    options
 }
 
 /// The values that could end `words`, each with a description, if the last word is one of ours.

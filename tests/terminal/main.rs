@@ -1,0 +1,8 @@
+//! What needs a real terminal, driven through tmux: `browse`, and Tab in each shell.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod browse;
+mod completion;
+mod tmux;
