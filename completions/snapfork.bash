@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2207
 _snapfork_fixed() {
     local i cur prev opts cmd
     COMPREPLY=()

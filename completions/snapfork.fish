@@ -251,4 +251,12 @@ function __snapfork_values
     command $program complete -- $words[2..-1] (string split -m1 -- = "$word") 2>/dev/null
 end
 
-complete -c snapfork -n '__snapfork_values >/dev/null' -f -k -a '(__snapfork_values)'
+function __snapfork_offer
+    complete -c snapfork -n '__snapfork_values >/dev/null' -f -k -a '(__snapfork_values)' $argv
+end
+
+__snapfork_offer
+__snapfork_offer -r -l at
+__snapfork_offer -r -l fork
+__snapfork_offer -r -l good
+__snapfork_offer -r -l session

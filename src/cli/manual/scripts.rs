@@ -14,6 +14,10 @@ pub fn completion(shell: Shell) -> Result<String> {
         Shell::Fish => (aot::Shell::Fish, None, include_str!("values.fish")),
     };
     let (mut root, mut bytes) = (super::public(), Vec::new());
+    if let Shell::Bash = shell {
+        // clap_complete splits the output of `compgen` on purpose.
+        bytes.extend(b"# shellcheck shell=bash disable=SC2207\n");
+    }
     aot::generate(generator, &mut root, "snapfork", &mut bytes);
     let mut script = String::from_utf8(bytes)?;
     if let Some(registration) = registration {
