@@ -3,10 +3,11 @@
 use std::{
     fs::{self, File, OpenOptions},
     io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use rustix::fs::{CWD, RenameFlags};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -63,8 +64,9 @@ impl Draft {
         &self.path
     }
 
+    /// The sync of a directory must follow, before anything relies on the file.
     pub fn sync(&self) -> Result<()> {
-        platform::sync(&self.file).cannot("write", &self.path)
+        platform::hand_over(&self.file).cannot("write", &self.path)
     }
 
     /// Gives the file its real name. The caller syncs it before, and its directory after.
@@ -75,7 +77,7 @@ impl Draft {
     }
 
     pub fn commit(self, to: &Path) -> Result<()> {
-        self.sync()?;
+        platform::sync(&self.file).cannot("write", &self.path)?;
         self.rename(to)?;
         sync_parent(to)
     }
@@ -98,6 +100,25 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
         draft.file.set_permissions(fs::Permissions::from_mode(old.permissions().mode())).cannot("write", path)?;
     }
     draft.commit(path)
+}
+
+/// Durably replaces a small file of ours that always has the same length, by writing `spare` and
+/// swapping the two. Unlike a rename, that allocates no block and frees none, which is most of the
+/// cost. `before` runs while the new bytes are on their way to the disk.
+pub fn swap_in(path: &Path, spare: &Path, bytes: &[u8], before: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut file = open_or_create(spare)?;
+    // The repair after a power cut can leave both names on one file.
+    if !file.metadata().is_ok_and(|file| file.nlink() == 1 && file.len() <= bytes.len() as u64) {
+        remove_if_exists(spare)?;
+        file = open_or_create(spare)?;
+    }
+    file.write_all(bytes).cannot("write", spare)?;
+    platform::start_sync(&file);
+    before()?;
+    file.sync_data().cannot("write", spare)?;
+    let swapped = rustix::fs::renameat_with(CWD, spare, CWD, path, RenameFlags::EXCHANGE);
+    swapped.or_else(|_| rustix::fs::rename(spare, path)).cannot("write", path)?;
+    sync_parent(path)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

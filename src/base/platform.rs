@@ -90,6 +90,11 @@ mod os {
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
+    /// Like [`sync`], for a file that is one of several before a last [`sync`].
+    pub fn hand_over(file: &File) -> io::Result<()> {
+        sync(file)
+    }
+
     /// Flushes the whole file system of `file`: quicker than syncing thousands of files.
     pub fn sync_file_system(file: &File) -> io::Result<()> {
         Ok(rustix::fs::syncfs(file)?)
@@ -159,6 +164,11 @@ mod os {
     use super::*;
 
     pub fn start_sync(_: &File) {}
+
+    /// Gives the file to the drive. The [`sync`] that follows empties the drive's cache for all at once.
+    pub fn hand_over(file: &File) -> io::Result<()> {
+        Ok(rustix::fs::fsync(file)?)
+    }
 
     pub fn clone_into(_: &File, _: &File) -> bool {
         false

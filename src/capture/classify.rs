@@ -78,12 +78,12 @@ impl<'a> Scan<'a> {
     pub(super) fn classify_all(&self, dir: &mut Dir, place: &Place, all: bool, parallel: bool) -> Result<()> {
         let classify = |nodes: &mut [Node]| {
             let mut due = nodes.iter_mut().filter(|node| (all || node.is(Marks::STALE)) && !node.is(Marks::GIT_DIR));
-            due.try_for_each(|node| self.classify(node, place))
+            due.try_for_each(|node| self.classify(node, place, all))
         };
         work::each(parallel, dir.nodes.chunks_mut(512).collect(), classify)
     }
 
-    fn classify(&self, node: &mut Node, place: &Place) -> Result<()> {
+    fn classify(&self, node: &mut Node, place: &Place, is_recast: bool) -> Result<()> {
         let path = path::join(place.path, &node.name);
         if node.is_captured_dir() && !node.stamp.is_dir() {
             self.scopes.forget(&path);
@@ -93,8 +93,7 @@ impl<'a> Scan<'a> {
             return Ok(());
         }
         let is_dir = node.stamp.is_dir();
-        let conversion =
-            if node.stamp.is_file() { place.rules.conversion(place.scope.own_path(&path)) } else { Conversion::None };
+        let conversion = self.conversion(node, &path, place, is_recast)?;
         let flags = self.flags(node, &path, place, conversion)?;
         self.set_marks(node, &path, place, conversion)?;
 
@@ -124,6 +123,25 @@ impl<'a> Scan<'a> {
         }
         node.entry = Some(Entry::new(body, node.stamp.perm(), flags | kept_flags));
         Ok(())
+    }
+
+    /// A path that has had a filter counts as having one for good: with `.gitattributes` emptied,
+    /// an encrypted file's plain text would otherwise be published.
+    fn conversion(&self, node: &mut Node, path: &[u8], place: &Place, is_recast: bool) -> Result<Conversion> {
+        let was_file = node.entry.is_some_and(|entry| matches!(entry.body, Body::File(_)));
+        let conversion = match () {
+            () if !node.stamp.is_file() => Conversion::None,
+            () if node.is(Marks::FILTERED) => Conversion::Filter,
+            // Under the same rules it has the same attributes, and none of them is a filter.
+            () if was_file && !is_recast => Conversion::None,
+            () if self.private.was_filtered(path)? => Conversion::Filter,
+            () => place.rules.conversion(place.scope.own_path(path)),
+        };
+        if conversion == Conversion::Filter && !node.is(Marks::FILTERED) {
+            self.private.add_filtered(path)?;
+            node.marks |= Marks::FILTERED;
+        }
+        Ok(conversion)
     }
 
     /// Whether the path is ignored and whether it is private.

@@ -20,7 +20,6 @@ use crate::{
     },
     project::{index::Index, repo::Repo},
     vault::{
-        links,
         objects::Objects,
         odb::{self, Odb},
         repo_state::{GitFile, GitFiles, IndexState, Own, RepoState, Setup, Shared},
@@ -137,7 +136,7 @@ impl Reader<'_> {
         };
         // After reading, so that whatever the state names already exists.
         if has_news && !self.capture.objects.is_preview() {
-            self.capture.vault.link(self.repo, self.path, self.capture.clock, links::COPY_AT_ONCE)?;
+            self.capture.vault.link_new(self.repo, self.path, self.capture.clock, &self.capture.objects.odb)?;
             self.capture.objects.odb.refresh();
         }
         let state = RepoState { path: self.path.into(), setup, own, shared, index };

@@ -28,6 +28,9 @@ bitflags::bitflags! {
         /// A nested repository's `.git`, which is recorded as Git state and not as files.
         const GIT_DIR = 1 << 5;
 
+        /// Its bytes pass through a filter on their way into Git, or once did.
+        const FILTERED = 1 << 10;
+
         // Directories hand these down.
         /// Only tracked files are captured below.
         const REGENERABLE = 1 << 6;

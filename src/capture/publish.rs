@@ -300,7 +300,11 @@ impl<'a> Publisher<'a> {
         };
         let mut out = Vec::new();
         let header = objs::encode::loose_header(kind, bytes.len() as u64);
-        pack::deflate_into(&mut out, &[&header, &bytes], kind == Kind::Blob && pack::is_compressible(&bytes));
+        pack::deflate_into(
+            &mut out,
+            &[&header[..], &bytes].concat(),
+            kind == Kind::Blob && pack::is_compressible(&bytes),
+        );
         Ok(file.write_all(&out)?)
     }
 

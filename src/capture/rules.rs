@@ -26,6 +26,8 @@ pub struct Rules<'a> {
     scope: &'a Scope,
     /// The directory in the scope and the rules above it, or `None` for those of Git's configuration.
     link: Option<(&'a [u8], &'a Rules<'a>)>,
+    /// The index's `.gitattributes`, which Git reads when the directory has none.
+    staged_attributes: Option<Vec<u8>>,
     ignore: OnceLock<Search>,
     attributes: OnceLock<Option<Arc<Attributes>>>,
 }
@@ -65,11 +67,11 @@ pub fn read_in_tree(file: &std::path::Path) -> Vec<u8> {
 
 impl<'a> Rules<'a> {
     pub fn of_configuration(scope: &'a Scope) -> Self {
-        Rules { scope, link: None, ignore: OnceLock::new(), attributes: OnceLock::new() }
+        Rules { scope, link: None, staged_attributes: None, ignore: OnceLock::new(), attributes: OnceLock::new() }
     }
 
-    pub fn below(&'a self, dir: &'a [u8]) -> Self {
-        Rules { link: Some((dir, self)), ..Self::of_configuration(self.scope) }
+    pub fn below(&'a self, dir: &'a [u8], staged_attributes: Option<Vec<u8>>) -> Self {
+        Rules { link: Some((dir, self)), staged_attributes, ..Self::of_configuration(self.scope) }
     }
 
     fn case(&self) -> Case {
@@ -98,7 +100,11 @@ impl<'a> Rules<'a> {
     fn attributes(&self) -> &Option<Arc<Attributes>> {
         self.attributes.get_or_init(|| {
             let (above, dir, text) = match self.link {
-                Some((dir, above)) => (above.attributes().clone()?, dir, self.read(dir, ".gitattributes")),
+                Some((dir, above)) => (
+                    above.attributes().clone()?,
+                    dir,
+                    self.staged_attributes.clone().unwrap_or_else(|| self.read(dir, ".gitattributes")),
+                ),
                 None => {
                     let file = self.scope.config()?.attributes_file.as_ref();
                     (Arc::default(), &b""[..], file.and_then(|file| fs::read(file).ok()).unwrap_or_default())

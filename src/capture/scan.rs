@@ -70,6 +70,12 @@ pub(super) struct Place<'a> {
     budget: Option<&'a Budget<'a>>,
 }
 
+impl Place<'_> {
+    fn context(&self) -> u64 {
+        mix(self.rules_digest, &[self.flags.bits().into(), self.marks.bits().into()])
+    }
+}
+
 /// What an untracked directory weighs so far, so that a walk of a huge one can stop early.
 #[derive(Default)]
 struct Budget<'a> {
@@ -225,17 +231,20 @@ impl<'a> Scan<'a> {
             place = Place { scope, rules, flags, marks, rules_digest: self.first_digest(scope), ..place };
         }
 
-        let own_rules = self.own_rules(&dir, place.path, changed);
-        let rules = place.rules.below(place.scope.own_path(place.path));
+        // The index can hold rules, and new rules can mean that another index is in force.
+        let may_be_tracked = !is_new || place.path == place.scope.path || node.is(Marks::TRACKED_BELOW);
+        let mut is_restaged =
+            (is_new || place.scope.index_changed) && may_be_tracked && self.restage(&mut dir, &place, is_new);
+        let staged_attributes = self.staged_attributes(&dir);
+        let own_rules = self.own_rules(&dir, place.path, staged_attributes.as_deref(), is_restaged);
+        let rules = place.rules.below(place.scope.own_path(place.path), staged_attributes);
         if own_rules != 0 {
             place = Place { rules: &rules, rules_digest: mix(place.rules_digest, &[own_rules]), ..place };
         }
-        let context = mix(place.rules_digest, &[place.flags.bits().into(), place.marks.bits().into()]);
+        let context = place.context();
         let is_recast = is_new || context != dir.context;
         (dir.context, dir.own_rules) = (context, own_rules);
-        let may_be_tracked = !is_new || place.path == place.scope.path || node.is(Marks::TRACKED_BELOW);
-        let is_restaged =
-            (is_recast || place.scope.index_changed) && may_be_tracked && self.restage(&mut dir, &place, is_new);
+        is_restaged |= is_recast && !is_new && self.restage(&mut dir, &place, false);
         let recast_all = is_recast || is_restaged;
         changed |= recast_all;
         if changed {
@@ -300,18 +309,22 @@ impl<'a> Scan<'a> {
         }
     }
 
+    fn staged_attributes(&self, dir: &Dir) -> Option<Vec<u8>> {
+        let (_, id) = dir.find(rules::FILES[0]).filter(|node| !node.exists())?.staged?;
+        self.capture.objects.read(&id).ok()
+    }
+
     /// Digests the directory's own rule files, or is 0 if it has none.
-    fn own_rules(&self, dir: &Dir, path: &[u8], changed: bool) -> u64 {
+    fn own_rules(&self, dir: &Dir, path: &[u8], staged_attributes: Option<&[u8]>, is_restaged: bool) -> u64 {
         let files = rules::FILES.map(|name| dir.find(name));
-        if !changed || !files.iter().flatten().any(|node| node.is(Marks::STALE)) {
+        if !files.iter().flatten().any(|node| node.is(Marks::STALE) || is_restaged && !node.exists()) {
             return dir.own_rules;
         }
         let on_disk = path::on_disk(&self.capture.project.root, path);
-        let texts = rules::FILES.map(|name| rules::read_in_tree(&on_disk.join(path::os(name))));
-        if texts.iter().all(Vec::is_empty) {
-            0
-        } else {
-            texts.iter().fold(1, |seed, text| xxh3_64_with_seed(text, seed))
+        let [attributes, ignore] = rules::FILES.map(|name| rules::read_in_tree(&on_disk.join(path::os(name))));
+        match (staged_attributes.unwrap_or(&attributes), ignore.as_slice()) {
+            ([], []) => 0,
+            (attributes, ignore) => xxh3_64_with_seed(ignore, xxh3_64_with_seed(attributes, 1)),
         }
     }
 
@@ -373,7 +386,7 @@ impl<'a> Scan<'a> {
     fn is_settled(&self, node: &Node, place: &Place) -> bool {
         let Some([context, own_rules, index]) = self.cache.digests(node.below.cached) else { return false };
         let rules_digest = if own_rules == 0 { place.rules_digest } else { mix(place.rules_digest, &[own_rules]) };
-        context == mix(rules_digest, &[place.flags.bits().into(), place.marks.bits().into()])
+        context == Place { rules_digest, ..*place }.context()
             && self.index_digest(place).is_none_or(|digest| digest == index)
     }
 

@@ -13,7 +13,7 @@ use crate::{
         self, DAY, durable,
         error::{IoContext, Result, list_if_exists, remove_if_exists},
         path,
-        stamp::{FsClock, Stamp},
+        stamp::Stamp,
     },
     capture::{TEMPORARY_PREFIX, publish::Publisher},
     project::{Project, repo::Repo, settings::Settings},
@@ -120,17 +120,7 @@ impl<'a> Collector<'a> {
         let chains = self.chains()?;
         let repos = self.repos(&chains)?;
         if !self.objects.is_preview() {
-            for (repo, path) in &repos {
-                let _lock = Lock::shared(&self.vault.lock_path())?;
-                self.vault.link(
-                    repo,
-                    path,
-                    FsClock::approximate(),
-                    budget.saturating_sub(Usage::of(self.vault)?.total()) / 2,
-                )?;
-            }
-            self.vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
-            self.objects.odb.refresh();
+            self.link(&repos)?;
         }
         let stocks = self.stocks(&repos)?;
         let (keep, cost, over_budget) =
@@ -165,6 +155,17 @@ impl<'a> Collector<'a> {
         self.tidy()?;
         collected.after = Usage::of(self.vault)?.total();
         Ok(collected)
+    }
+
+    fn link(&self, repos: &[(Repo, gix::bstr::BString)]) -> Result<()> {
+        for (repo, path) in repos {
+            let _lock = Lock::shared(&self.vault.lock_path())?;
+            let room = self.settings.retention.budget.as_u64().saturating_sub(Usage::of(self.vault)?.total());
+            self.vault.link_all(repo, path, room / 2)?;
+        }
+        self.vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
+        self.objects.odb.refresh();
+        Ok(())
     }
 
     fn stocks(&self, repos: &[(Repo, gix::bstr::BString)]) -> Result<[Stock; 2]> {
@@ -261,15 +262,18 @@ impl<'a> Collector<'a> {
         repos: &[(Repo, gix::bstr::BString)],
         purged: &HashSet<ObjectId>,
     ) -> Result<HashSet<ObjectId>> {
-        let mut stocks = self.stocks(repos)?;
+        // In this order: a step does not link what the vault has, so only after linking is all that
+        // a shared object leads to sure to be shared too.
         let shared = self.stocks(repos)?;
+        self.link(repos)?;
+        let mut stocks = self.stocks(repos)?;
         // These lack by design some of what their objects lead to, and an older step may need it.
         let is_partial = |(repo, _): &(Repo, _)| {
             repo.common_dir.join("shallow").exists()
                 || list_if_exists(repo.objects_dir().join("pack"))
                     .is_ok_and(|files| files.iter().any(|file| file.path().extension() == Some("promisor".as_ref())))
         };
-        let may_stop = purged.is_empty() && !repos.iter().any(is_partial);
+        let may_stop = purged.is_empty() && self.vault.unlinked_bytes() == 0 && !repos.iter().any(is_partial);
         let is_shared = |id: &ObjectId| may_stop && shared.iter().any(|stock| stock.is_shared(id));
         let (mut wanted, mut marked) = (Wanted::new(self.vault, &self.objects, &is_shared), HashSet::default());
         let reached = self.mark(&mut wanted, &mut marked)?;

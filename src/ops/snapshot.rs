@@ -200,6 +200,11 @@ impl Workspace<'_> {
             (record.step, counter) = (number, Some(file));
         }
         self.timeline.push(&record, &self.objects)?;
+        // So that it need not be linked when it turns up in the project.
+        record
+            .public_commit()
+            .map(|(id, bytes)| self.objects.put_hashed(id, gix::objs::Kind::Commit, &bytes))
+            .transpose()?;
         if !self.is_dry_run() {
             let is_large = self.objects.pending_bytes() > LARGE_STEP;
             self.timeline.commit(&self.objects, counter.as_ref())?;

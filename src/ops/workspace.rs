@@ -23,6 +23,12 @@ use crate::{
     },
 };
 
+const PUBLISH_ERROR: &str = "publish-error";
+
+fn unpublished(error: &base::error::Error) -> String {
+    format!("the step is saved, but not published as SNAPFORK_HEAD: {error:#}")
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
     /// Takes no lock and writes nothing. Snapshots and rewrites are rehearsed in memory.
@@ -58,8 +64,8 @@ pub struct Workspace<'p> {
 /// Maintenance starts by itself, apart from the command that called for it.
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
-        if self.wants_maintenance && base::switch("SNAPFORK_MAINTENANCE") != Some(false) {
-            let _ = platform::spawn_self(["background".as_ref(), "maintain".as_ref(), self.project.root.as_os_str()]);
+        if self.wants_maintenance {
+            self.start_in_background("maintain");
         }
     }
 }
@@ -196,9 +202,39 @@ impl<'p> Workspace<'p> {
     /// Brings the hidden ref up to date. A failure is a warning: the steps are safe in the vault.
     pub fn publish(&mut self) -> bool {
         let outcome = if self.is_dry_run() || !self.settings.publish { Ok(()) } else { self.publish_now() };
-        let warn =
-            |error| self.warnings.push(format!("the step is saved, but not published as SNAPFORK_HEAD: {error:#}"));
+        let warn = |error| self.warnings.push(unpublished(&error));
         outcome.map_err(warn).is_ok()
+    }
+
+    /// Has another process publish, so that a hook can return.
+    pub fn publish_later(&mut self) {
+        if self.settings.publish && !self.start_in_background("publish") {
+            self.publish();
+        }
+    }
+
+    fn start_in_background(&self, job: &str) -> bool {
+        base::switch("SNAPFORK_MAINTENANCE") != Some(false)
+            && platform::spawn_self(["background".as_ref(), job.as_ref(), self.project.root.as_os_str()]).is_ok()
+    }
+
+    /// Publishes on behalf of a hook that has returned. A failure is left for the next hook to report.
+    pub fn publish_for_hook(project: Project) {
+        let report = project.state_dir().join(PUBLISH_ERROR);
+        let workspace = Workspace::open(project, Access::Read, &base::progress::Silent);
+        if let Some(warning) = workspace
+            .ok()
+            .filter(|workspace| workspace.settings.publish)
+            .and_then(|workspace| workspace.publish_now().err())
+        {
+            let _ = std::fs::write(report, unpublished(&warning));
+        }
+    }
+
+    /// Takes up what [`Self::publish_for_hook`] left.
+    pub fn collect_publish_error(&mut self) {
+        let report = self.project.state_dir().join(PUBLISH_ERROR);
+        self.warnings.extend(std::fs::read_to_string(&report).ok().filter(|_| std::fs::remove_file(&report).is_ok()));
     }
 
     /// Like [`Self::publish`], and needs no write access to the workspace.

@@ -38,8 +38,9 @@ pub fn command(git_dir: &Path) -> Command {
     git
 }
 
-/// Packs the objects, each given with a digest of its name, as `<base>-<checksum>.pack`. Deltas that
-/// exist are kept, and new ones are sought among `window` neighbours.
+/// Packs the objects, each given with a digest of its name, as `<base>-<checksum>.pack`. With a
+/// `window` of 0 they are copied as they are. Otherwise they are compressed afresh, with deltas
+/// sought among that many neighbours.
 pub fn pack_objects(
     mut git: Command,
     base: &Path,
@@ -47,7 +48,8 @@ pub fn pack_objects(
     window: u32,
 ) -> Result<PathBuf> {
     git.args(["-c", "pack.packSizeLimit=0", "-c", "pack.writeReverseIndex=false", "-c", "pack.windowMemory=64m"]);
-    git.args(["pack-objects", "-q", "--delta-base-offset", "--threads=1", &format!("--window={window}")]).arg(base);
+    git.args(["pack-objects", "-q", "--delta-base-offset", "--threads=1", &format!("--window={window}")]);
+    git.args((window > 0).then_some("--no-reuse-object")).arg(base);
     let checksum =
         run(&mut git, objects.map(|(id, name)| format!("{id} {name:08x}\n")).collect::<String>().as_bytes())?;
     let mut pack = base.as_os_str().to_owned();

@@ -12,7 +12,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
-use super::{Vault, odb};
+use super::{
+    Vault,
+    odb::{self, Odb},
+};
 use crate::{
     base::{
         self,
@@ -26,7 +29,7 @@ use crate::{
 };
 
 /// Where links are impossible, a snapshot copies this much itself and leaves the rest to maintenance.
-pub const COPY_AT_ONCE: u64 = 64 << 20;
+const COPY_AT_ONCE: u64 = 64 << 20;
 /// Above this many new files, one sync of the file system is quicker than one for each.
 const MAX_SYNCS: usize = 400;
 
@@ -39,7 +42,9 @@ struct Memo {
     pending: u64,
 }
 
-struct Linker {
+struct Linker<'a> {
+    /// A loose object that these have in a pack needs no link. Most of what we publish is so.
+    ours: Option<&'a Odb>,
     /// Bytes that may still be copied.
     allowance: AtomicU64,
     pending: AtomicU64,
@@ -57,8 +62,18 @@ impl Vault {
         memos.iter().filter_map(|file| durable::read_json::<Memo>(&file.path()).ok()?).map(|memo| memo.pending).sum()
     }
 
-    /// Durably links whatever `repo` has gained, copying up to `allowance` bytes where it cannot.
-    pub fn link(&self, repo: &Repo, repo_path: &[u8], clock: FsClock, allowance: u64) -> Result<()> {
+    /// Durably links whatever `repo` has gained and the vault lacks.
+    pub fn link_new(&self, repo: &Repo, repo_path: &[u8], clock: FsClock, ours: &Odb) -> Result<()> {
+        self.link(repo, repo_path, clock, &Linker { ours: Some(ours), ..Linker::new(COPY_AT_ONCE) })
+    }
+
+    /// Durably links every object of `repo`, so that the vault's own copies of them can go. It copies
+    /// up to `allowance` bytes where it cannot link.
+    pub fn link_all(&self, repo: &Repo, repo_path: &[u8], allowance: u64) -> Result<()> {
+        self.link(repo, repo_path, FsClock::approximate(), &Linker::new(allowance))
+    }
+
+    fn link(&self, repo: &Repo, repo_path: &[u8], clock: FsClock, linker: &Linker) -> Result<()> {
         let to = self.objects_dir(repo.config()?.hash);
         let memo_path = self.dir().join("links").join(base::key(path::bytes(&repo.common_dir)));
         let old: Memo = durable::read_json(&memo_path).ok().flatten().unwrap_or_default();
@@ -74,13 +89,12 @@ impl Vault {
         for (to, from) in dirs {
             let Ok(stamp) = Stamp::of_path(&from) else { continue };
             let digest = xxhash_rust::xxh3::xxh3_64(stamp.as_bytes());
-            if old.done.contains(&digest) {
+            if old.done.contains(&digest) && linker.ours.is_some() {
                 new.done.insert(digest);
             } else {
                 changed.push((from, to, (!clock.is_racy(&stamp)).then_some(digest)));
             }
         }
-        let linker = Linker { allowance: allowance.into(), pending: 0.into() };
         let mut written = Vec::new();
         let link = |(from, to, digest): (PathBuf, PathBuf, Option<u64>)| Ok((linker.link_dir(&from, &to)?, digest));
         for ((files, is_complete), digest) in work::map(changed.len() > 32, changed, link)? {
@@ -95,7 +109,7 @@ impl Vault {
         // Git does not sync loose objects, and a step must not name one that a power cut can empty.
         sync_all(self.dir(), written)?;
 
-        new.pending = linker.pending.into_inner();
+        new.pending = linker.pending.load(Relaxed);
         if (&new.done, new.pending) != (&old.done, old.pending) {
             durable::create_private_dir(&self.dir().join("links"))?;
             fs::write(&memo_path, serde_json::to_vec(&new)?).cannot("write", &memo_path)?;
@@ -105,7 +119,7 @@ impl Vault {
 
     /// Gives `repo` back the Git LFS objects that it has lost.
     pub fn return_lfs(&self, repo: &Repo, repo_path: &[u8]) -> Result<()> {
-        let linker = Linker { allowance: u64::MAX.into(), pending: 0.into() };
+        let linker = Linker::new(u64::MAX);
         for dir in walkdir::WalkDir::new(self.lfs_dir(repo_path)).min_depth(2).max_depth(2).into_iter().flatten() {
             let to = repo.common_dir.join("lfs/objects").join(dir.relative_path());
             fs::create_dir_all(&to).cannot("create", &to)?;
@@ -117,7 +131,7 @@ impl Vault {
 
 /// Links the objects of `repo` into the new object directory `to`. Returns whether that was all of them.
 pub fn share_objects(repo: &Repo, to: &Path) -> Result<bool> {
-    let (linker, mut is_complete) = (Linker { allowance: 0.into(), pending: 0.into() }, true);
+    let (linker, mut is_complete) = (Linker::new(0), true);
     for (to, from) in object_dirs(repo, to)? {
         is_complete &= linker.link_dir(&from, &to)?.1;
     }
@@ -140,12 +154,16 @@ fn sync_all(vault: &Path, files: Vec<PathBuf>) -> Result<()> {
         return File::open(vault).and_then(|dir| platform::sync_file_system(&dir)).cannot("sync", vault);
     }
     let opened: Vec<_> = files.iter().filter_map(|path| File::open(path).ok()).inspect(platform::start_sync).collect();
-    opened.iter().try_for_each(platform::sync).cannot("sync", vault)?;
+    opened.iter().try_for_each(platform::hand_over).cannot("sync", vault)?;
     let dirs: BTreeSet<_> = files.iter().flat_map(|file| file.ancestors().skip(1).take(2)).collect();
     dirs.into_iter().try_for_each(durable::sync)
 }
 
-impl Linker {
+impl Linker<'_> {
+    fn new(allowance: u64) -> Self {
+        Linker { ours: None, allowance: allowance.into(), pending: 0.into() }
+    }
+
     /// Returns the files it made, and whether that was all of them.
     fn link_dir(&self, from: &Path, to: &Path) -> Result<(Vec<PathBuf>, bool)> {
         let mut groups: Vec<Vec<PathBuf>> = Vec::new();
@@ -156,7 +174,13 @@ impl Linker {
         } else {
             let present: HashSet<_> = list_if_exists(to)?.iter().map(fs::DirEntry::file_name).collect();
             let is_object = |name: &std::ffi::OsStr| name.as_encoded_bytes().iter().all(u8::is_ascii_hexdigit);
-            let files = list_if_exists(from)?.into_iter();
+            let is_held = |name: &std::ffi::OsStr| {
+                let hex = [from.file_name().unwrap_or_default(), name].map(|part| part.as_encoded_bytes()).concat();
+                self.ours
+                    .zip(gix::ObjectId::from_hex(&hex).ok())
+                    .is_some_and(|(ours, id)| id.kind() == ours.hash && ours.has_packed(&id))
+            };
+            let files = list_if_exists(from)?.into_iter().filter(|file| !is_held(&file.file_name()));
             let new = files.filter(|file| is_object(&file.file_name()) && !present.contains(&file.file_name()));
             groups.extend(new.map(|file| vec![file.path()]));
         }

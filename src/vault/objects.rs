@@ -19,6 +19,9 @@ use crate::base::error::{Error, IoContext, Result, anyhow};
 /// Enough for the directories of a step, or for the parents of whatever a command is working on.
 const MAX_REMEMBERED_ENTRIES: usize = 120_000;
 
+/// A step this small is written as it is: maintenance compresses it later, when nobody is waiting.
+const MAX_UNCOMPRESSED: u64 = 192 << 10;
+
 pub struct Objects {
     pub odb: Odb,
     preview: bool,
@@ -84,7 +87,8 @@ impl Objects {
         // A second copy of a small object costs less than opening the packs to look for the first.
         let is_worth_a_look = data.len() > 128 << 10 || self.odb.is_open();
         if !(self.is_pending(&id) || is_worth_a_look && self.odb.has(&id)) {
-            let entry = Encoded::new(kind, data);
+            let is_small = self.preview || self.pending_bytes() + (data.len() as u64) < MAX_UNCOMPRESSED;
+            let entry = if is_small { Encoded::with(kind, data, false) } else { Encoded::new(kind, data) };
             locked(&self.pending).add(id, &entry)?;
         }
         Ok(id)

@@ -30,9 +30,13 @@ pub struct Encoded(pub Vec<u8>);
 
 impl Encoded {
     pub fn new(kind: Kind, data: &[u8]) -> Self {
-        let mut entry = entry_header(kind, data.len() as u64);
         // Trees are mostly ids, which do not compress.
-        deflate_into(&mut entry, &[data], kind != Kind::Tree && is_compressible(data));
+        Self::with(kind, data, kind != Kind::Tree && is_compressible(data))
+    }
+
+    pub fn with(kind: Kind, data: &[u8], compress: bool) -> Self {
+        let mut entry = entry_header(kind, data.len() as u64);
+        deflate_into(&mut entry, data, compress);
         Encoded(entry)
     }
 }
@@ -53,33 +57,48 @@ fn entry_header(kind: Kind, size: u64) -> Vec<u8> {
 pub fn is_compressible(data: &[u8]) -> bool {
     let Some(sample) = data.get(data.len() / 2..).and_then(|half| half.get(..2048)) else { return data.len() > 64 };
     let mut out = Vec::new();
-    deflate_into(&mut out, &[sample], true);
+    deflate_into(&mut out, sample, true);
     out.len() < sample.len()
 }
 
-/// Appends `parts` to `out` as one zlib stream.
-pub fn deflate_into(out: &mut Vec<u8>, parts: &[&[u8]], compress: bool) {
+/// Appends `data` to `out` as a zlib stream.
+pub fn deflate_into(out: &mut Vec<u8>, data: &[u8], compress: bool) {
     thread_local! {
         // Setting a compressor up costs more than compressing a small file.
-        static COMPRESSORS: RefCell<[Option<deflate::Compress>; 2]> = const { RefCell::new([None, None]) };
+        static COMPRESSOR: RefCell<deflate::Compress> = RefCell::new(deflate::Compress::new(Compression::BEST_SPEED));
     }
-    COMPRESSORS.with_borrow_mut(|compressors| {
-        let level = if compress { Compression::BEST_SPEED } else { Compression::NONE };
-        let slot = &mut compressors[usize::from(compress)];
-        slot.iter_mut().for_each(deflate::Compress::reset);
-        let compressor = slot.get_or_insert_with(|| deflate::Compress::new(level));
-        let (start, len) = (out.len(), parts.iter().map(|part| part.len()).sum::<usize>());
+    if !compress {
+        return store_into(out, data);
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        let start = out.len();
         // The fastest level can grow its input by an eighth.
-        out.resize(start + len + len / 7 + 128, 0);
-        for (at, part) in parts.iter().enumerate() {
-            let flush =
-                if at + 1 == parts.len() { deflate::FlushCompress::Finish } else { deflate::FlushCompress::None };
-            let end = start + compressor.total_out() as usize;
-            compressor.compress(part, &mut out[end..], flush).expect("the buffer is large enough");
-        }
-        assert_eq!(compressor.total_in(), len as u64, "the buffer is large enough");
+        out.resize(start + data.len() + data.len() / 7 + 128, 0);
+        compressor
+            .compress(data, &mut out[start..], deflate::FlushCompress::Finish)
+            .expect("the buffer is large enough");
+        assert_eq!(compressor.total_in(), data.len() as u64, "the buffer is large enough");
         out.truncate(start + compressor.total_out() as usize);
+        compressor.reset();
     });
+}
+
+/// A zlib stream of stored blocks, which needs no compressor.
+fn store_into(out: &mut Vec<u8>, data: &[u8]) {
+    out.reserve(data.len() + 32);
+    out.extend([0x78, 0x01]);
+    let mut rest = data;
+    loop {
+        let block = rest.split_off(..rest.len().min(u16::MAX.into())).expect("it is in range");
+        let len = block.len() as u16;
+        out.push(rest.is_empty().into());
+        out.extend([len.to_le_bytes(), (!len).to_le_bytes()].as_flattened());
+        out.extend(block);
+        if rest.is_empty() {
+            break;
+        }
+    }
+    out.extend(zlib_rs::adler32::adler32(1, data).to_be_bytes());
 }
 
 #[derive(Clone, Copy)]

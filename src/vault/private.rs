@@ -2,7 +2,7 @@
 //! deleted `.gitignore` publishes nothing.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::OpenOptions,
     io::Write,
     path::PathBuf,
@@ -21,10 +21,13 @@ use crate::base::{
 /// Short-lived files with random names would otherwise grow the list without end.
 const MAX_KEPT: usize = 200_000;
 
+/// Precedes the paths that have had a filter. Alone, it says that there are any.
+const FILTERED: &[u8] = b"/";
+
 pub struct PrivatePaths {
     file: PathBuf,
     known: OnceLock<Result<HashSet<BString>>>,
-    added: Mutex<Vec<u8>>,
+    added: Mutex<BTreeSet<BString>>,
 }
 
 impl PrivatePaths {
@@ -44,10 +47,18 @@ impl PrivatePaths {
 
     pub fn add(&self, path: &[u8]) -> Result<()> {
         if !self.contains(path)? {
-            // The separator comes first too, so that a torn append cannot swallow the next path.
-            self.added.lock().expect("no holder panics").extend([b"\0", path, b"\0"].concat());
+            self.added.lock().expect("no holder panics").insert(path.into());
         }
         Ok(())
+    }
+
+    pub fn was_filtered(&self, path: &[u8]) -> Result<bool> {
+        Ok(self.contains(FILTERED)? && self.contains(&[FILTERED, path].concat())?)
+    }
+
+    /// Unlike other private paths, this one stays so though Git tracks it.
+    pub fn add_filtered(&self, path: &[u8]) -> Result<()> {
+        self.add(FILTERED).and_then(|()| self.add(&[FILTERED, path].concat()))
     }
 
     pub fn save(&self) -> Result<()> {
@@ -56,14 +67,19 @@ impl PrivatePaths {
             return Ok(());
         }
         let mut file = OpenOptions::new().append(true).create(true).open(&self.file).cannot("write", &self.file)?;
-        file.write_all(&added).and_then(|()| platform::sync(&file)).cannot("write", &self.file)
+        // The separator comes first too, so that a torn append cannot swallow the next path.
+        file.write_all(&[b"\0", gix::bstr::join("\0", added).as_slice(), b"\0"].concat())
+            .and_then(|()| platform::sync(&file))
+            .cannot("write", &self.file)
     }
 
     /// Forgets the oldest paths of a very long list. The caller keeps all writers out.
     pub fn trim(&self) -> Result<()> {
-        let paths = self.read()?;
+        let (filtered, paths): (Vec<_>, Vec<_>) = self.read()?.into_iter().partition(|path| path.starts_with(FILTERED));
         match paths.len().checked_sub(MAX_KEPT) {
-            Some(excess @ 1..) => durable::replace(&self.file, &gix::bstr::join("\0", &paths[excess..])),
+            Some(excess @ 1..) => {
+                durable::replace(&self.file, &gix::bstr::join("\0", filtered.iter().chain(&paths[excess..])))
+            }
             _ => Ok(()),
         }
     }

@@ -177,6 +177,7 @@ impl Doomed {
         durable::create_private_dir(&dir.join("pack"))?;
         let mut git = git::command(&vault.git_dir_for(hash)?);
         git.env("GIT_OBJECT_DIRECTORY", dir);
+
         let path = git::pack_objects(git, &dir.join("pack").join(KEPT_PACK), at_risk.iter().copied(), 10)?;
         [&path, &path.with_extension("idx"), &dir.join("pack")].into_iter().try_for_each(|path| durable::sync(path))?;
         // The same objects give the same name, and that pack must then stay.

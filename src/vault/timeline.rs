@@ -220,10 +220,15 @@ impl Timeline {
     pub fn commit(&mut self, objects: &Objects, also: Option<&File>) -> Result<()> {
         let Some(last) = self.last() else { return crate::base::error::remove_if_exists(&self.ref_path) };
         let sealed = objects.seal()?;
-        let draft = Draft::with(self.dir.join("ref.draft"), 0o600, format!("{}\n", last.commit()).as_bytes())?;
-        objects.install(sealed)?;
-        also.map(File::sync_data).transpose().cannot("write", &self.dir)?;
-        draft.commit(&self.ref_path)?;
+        durable::swap_in(
+            &self.ref_path,
+            &self.dir.join("ref.spare"),
+            format!("{}\n", last.commit()).as_bytes(),
+            || {
+                objects.install(sealed)?;
+                also.map_or(Ok(()), File::sync_data).cannot("write", &self.dir)
+            },
+        )?;
         // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
         let _ = self.save_table();
         Ok(())
@@ -232,7 +237,10 @@ impl Timeline {
     pub fn save_table(&mut self) -> Result<()> {
         let (path, rows) = (self.dir.join("table"), &self.later[self.saved - self.mapped..]);
         if self.saved == 0 && !rows.is_empty() {
-            durable::replace(&path, rows.as_bytes())?;
+            let mut draft = Draft::create(path.with_extension("draft"), 0o600)?;
+            std::io::Write::write_all(&mut draft.file, rows.as_bytes()).cannot("write", &path)?;
+            // Rows far from the end are never checked, so a long table must not be torn.
+            if rows.len() > 16 { draft.commit(&path)? } else { draft.rename(&path)? }
         } else if !rows.is_empty() {
             let offset = (self.saved * size_of::<Row>()) as u64;
             durable::open_or_create(&path)?.write_all_at(rows.as_bytes(), offset).cannot("write", &path)?;

@@ -62,7 +62,6 @@ impl Watcher {
             is_enabled().then(|| self.ask::<Changes>(&Request::Changes { since, view: protocol::view(&self.root) }));
         let Some(changes) = changes.flatten() else { return Look::everywhere(effort) };
         self.is_publishing = Some(changes.is_publishing);
-        workspace.warnings.extend(changes.warning);
         let mut dirty = Dirty::default();
         changes.paths.iter().for_each(|Touched(path, doubt)| dirty.add(path, *doubt));
         if effort > Effort::Quick {
@@ -74,10 +73,11 @@ impl Watcher {
     /// Sees to publishing, and to there being a watcher next time. With `settle`, nothing is left
     /// to be written into the repository later.
     pub fn finish(self, workspace: &mut Workspace, has_step: bool, settle: bool) {
-        let is_handed_over =
-            has_step && !settle && self.is_publishing.is_some() && self.send(&Request::Publish).is_some();
-        if has_step && !is_handed_over || settle && self.is_publishing == Some(true) {
+        workspace.collect_publish_error();
+        if settle && (has_step || self.is_publishing != Some(false)) {
             workspace.publish();
+        } else if has_step && self.is_publishing.and_then(|_| self.send(&Request::Publish)).is_none() {
+            workspace.publish_later();
         }
         let can_watch = || copy::open_dir(rustix::fs::CWD, &self.root).is_ok_and(platform::reports_changes);
         if self.is_publishing.is_none() && is_enabled() && can_watch() {

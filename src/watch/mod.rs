@@ -48,9 +48,12 @@ mod unsupported {
             Look::everywhere(effort)
         }
 
-        pub fn finish(self, workspace: &mut Workspace, has_step: bool, _: bool) {
-            if has_step {
+        pub fn finish(self, workspace: &mut Workspace, has_step: bool, settle: bool) {
+            workspace.collect_publish_error();
+            if settle {
                 workspace.publish();
+            } else if has_step {
+                workspace.publish_later();
             }
         }
 

@@ -35,8 +35,6 @@ pub struct Changes {
     pub paths: Vec<Touched>,
     /// Some step is still waiting to be published.
     pub is_publishing: bool,
-    /// Why publishing failed, since the last request.
-    pub warning: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -55,7 +55,6 @@ enum Job {
 #[derive(Default)]
 struct Shared {
     unpublished: AtomicUsize,
-    warning: Mutex<Option<String>>,
     found: Mutex<Vec<BString>>,
 }
 
@@ -197,13 +196,8 @@ impl Server<'_> {
                 self.catch_up();
                 let everything = |_| (since, vec![Touched(BString::default(), Doubt::Tree)]);
                 let (token, paths) = self.watches.as_mut().map_or_else(everything, |watches| watches.changes(since));
-                let warning = self.shared.warning.lock().expect("no holder panics").take();
-                serde_json::to_vec(&Changes {
-                    token,
-                    paths,
-                    is_publishing: self.shared.unpublished.load(SeqCst) > 0,
-                    warning,
-                })?
+
+                serde_json::to_vec(&Changes { token, paths, is_publishing: self.shared.unpublished.load(SeqCst) > 0 })?
             }
             Request::Publish => {
                 self.shared.unpublished.fetch_add(1, SeqCst);
@@ -236,12 +230,7 @@ fn work(project: &Project, shared: &Shared, queue: Receiver<Job>) {
         }
         std::thread::sleep(PUBLISH_DELAY);
         let count = 1 + queue.try_iter().filter(|job| matches!(job, Job::Publish)).count();
-        if let Err(error) =
-            open().and_then(|workspace| if workspace.settings.publish { workspace.publish_now() } else { Ok(()) })
-        {
-            *shared.warning.lock().expect("no holder panics") =
-                Some(format!("a step is saved, but not published as SNAPFORK_HEAD: {error:#}"));
-        }
+        Workspace::publish_for_hook(project.clone());
         shared.unpublished.fetch_sub(count, SeqCst);
     }
 }

@@ -4,6 +4,7 @@
 mod support;
 
 mod collection;
+mod filters;
 mod purge;
 mod retention;
 mod space;

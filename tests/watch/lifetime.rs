@@ -142,3 +142,16 @@ fn running_out_of_watches_costs_a_scan_and_is_reported() {
     project.write("../script", format!("{limit}\n{script}"));
     assert_eq!(project.sh("timeout 60 unshare -Ur bash -e ../script"), "one\ntwo\nthree");
 }
+
+#[test]
+fn without_it_a_step_is_published_by_a_process_of_its_own_which_reports_its_failure() {
+    let project = Project::basic().with_env("SNAPFORK_MAINTENANCE", "1");
+    let session = project.session("s");
+    session.after(&bash("make"));
+    eventually("it is published", || project.exists(".git/SNAPFORK_HEAD"));
+
+    project.sh("echo v2 >a; touch .git/SNAPFORK_HEAD.lock.new; until ln .git/SNAPFORK_HEAD.lock{.new,}; do :; done");
+    session.after(&bash("make"));
+    eventually("the user is told", || session.after(&bash("make")).to_string().contains("not published"));
+    assert_eq!(project.snapfork("show @:a").stdout, "v2\n");
+}

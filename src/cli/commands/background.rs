@@ -20,6 +20,7 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Job {
     Watch,
+    Publish,
     Maintain,
     Spare,
     Delete,
@@ -32,11 +33,12 @@ impl Args {
                 .filter(|project| project.root == self.path && project.has_timeline())
                 .ok_or_else(|| refuse("the project has no timeline"))?)
         };
-        if !matches!(self.job, Job::Watch) {
+        if !matches!(self.job, Job::Watch | Job::Publish) {
             platform::lower_priority();
         }
         match self.job {
             Job::Watch => project().and_then(watch::serve),
+            Job::Publish => project().map(snapfork::ops::Workspace::publish_for_hook),
             Job::Maintain => project().and_then(maintenance::run_in_background),
             Job::Spare => project().and_then(spare::prepare),
             Job::Delete => drop::delete_draft(&self.path),
