@@ -8,7 +8,7 @@ use std::{
 use gix::bstr::BString;
 use snapfork::{
     base::{
-        error::{Context, Refusal, Result, refuse},
+        error::{Context, Error, Refusal, Result, refuse},
         path, text,
     },
     ops::{Access, Workspace},
@@ -58,7 +58,9 @@ impl<'a> App<'a> {
     }
 
     pub fn open(&self, project: Project, access: Access) -> Result<Workspace<'a>> {
-        Workspace::open(project, access, self.ui)
+        // Nothing of the user's has been touched yet, whatever the trouble is.
+        let refusal = |error: Error| if error.is::<Refusal>() { error } else { refuse(format!("{error:#}")).into() };
+        Workspace::open(project, access, self.ui).map_err(refusal)
     }
 
     pub fn reader(&self) -> Result<Workspace<'a>> {

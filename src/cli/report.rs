@@ -153,9 +153,13 @@ pub struct Rewrite<'a> {
 impl Rewrite<'_> {
     pub fn print(self, app: &App) -> Result<ExitCode> {
         let (ui, done) = (app.ui, self.done);
-        let files = Counts::of(&done.changes).total();
-        let parts: Vec<_> =
-            (files > 0).then(|| text::count(files, "file")).into_iter().chain(done.git.iter().cloned()).collect();
+        let files = match (Counts::of(&done.changes).total(), done.changes.len()) {
+            (0, 0) => None,
+            // Directories that hold nothing but what snapshots leave out.
+            (0, dirs) => Some(text::count(dirs, "folder")),
+            (files, _) => Some(text::count(files, "file")),
+        };
+        let parts: Vec<_> = files.into_iter().chain(done.git.iter().cloned()).collect();
         if app.json {
             ui.json(&json::with(json::rewritten(done, app.dry_run), self.json))?;
         } else if parts.is_empty() {

@@ -91,6 +91,7 @@ fn an_unwritable_vault_stops_a_restore_and_reaches_the_user_through_a_hook() {
         for args in ["snap", "restore 1", "undo", "run -- rm a"] {
             project.try_snapfork(args).exits(1).says("Permission denied").says(".local/share/snapfork");
         }
+        project.try_snapfork("restore 1").says("Nothing was changed.");
         let reply = project.session("s").before(&bash("rm a"));
         assert!(message(&reply).contains("not protected") && denial(&reply).is_none(), "{reply}");
         assert_eq!(project.shown("1:a"), "v1\n");

@@ -221,6 +221,14 @@ fn a_directory_that_holds_what_must_stay_is_not_replaced_by_a_file() {
 }
 
 #[test]
+fn a_directory_that_held_only_dependencies_comes_back_empty_and_it_says_so() {
+    let project = Project::basic();
+    project.sh("mkdir -p web/node_modules; snapfork snap; rm -r web");
+    project.snapfork("restore 1").says("1 folder").says("web/node_modules: not brought back").says("reverses this");
+    assert!(project.exists("web"));
+}
+
+#[test]
 fn an_unreadable_file_or_directory_is_reported_and_left() {
     let project = Project::basic();
     if !obey_permissions(&project) {

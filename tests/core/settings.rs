@@ -95,3 +95,12 @@ fn the_xdg_variables_move_the_vault_and_the_settings() {
     assert!(project.exists("../data/snapfork/vaults"));
     project.with_env("SNAPFORK_HOME", "relative").try_snapfork("snap").exits(1).says("not an absolute path");
 }
+
+#[test]
+fn the_example_in_the_manual_is_valid() {
+    let project = Project::basic();
+    project
+        .configure(include_str!("../../docs/settings.md").split("```").nth(1).unwrap().strip_prefix("toml").unwrap());
+    project.write("film.mp4", "x");
+    assert_eq!(project.skipped(), ["film.mp4"]);
+}

@@ -66,7 +66,9 @@ impl Args {
             let name = self.name.as_ref().map(|name| format!(" as {}", text::escape(name))).unwrap_or_default();
             let what = match (step.follows, step.counts.total()) {
                 (0, files) => text::count(files, "file"),
-                (_, 0) => if step.git_changed { "Git state" } else { "no changes" }.into(),
+                (_, 0) if step.git_changed => "Git state".into(),
+                (_, 0) if step.empty => "no changes".into(),
+                (_, 0) => "a change to what snapshots leave out".into(),
                 _ => report::counts(app.ui, step.counts),
             };
             app.ui.line(format!("{} step {}{name}: {what}", app.verb("Saved", "Would save"), step.step))?;
