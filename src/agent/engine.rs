@@ -64,21 +64,21 @@ fn run(client: &dyn Client, event: &Event, reply: &mut Reply) -> Result<()> {
     let settings =
         if here.is_some_and(|here| here.root == project.root) { settings } else { Settings::load(&project.root)? };
     let left = locate::left_behind(&home, event, &project)?;
-    record(event, project, settings, reply)?;
+    record(client, event, project, settings, reply)?;
     if let Some(left) = left {
         let settings = Settings::load(&left.root)?;
-        record(event, left, settings, reply)?;
+        record(client, event, left, settings, reply)?;
     }
     Ok(())
 }
 
-fn record(event: &Event, project: Project, settings: Settings, reply: &mut Reply) -> Result<()> {
+fn record(client: &dyn Client, event: &Event, project: Project, settings: Settings, reply: &mut Reply) -> Result<()> {
     if !settings.enabled || is_idle(event, &Activity::read(&project.state_dir())) {
         return Ok(());
     }
     let (began, watcher) = (base::now(), Watcher::of(&project));
     let workspace = Workspace::with_settings(project, settings, Access::Write, &Silent)?;
-    Hook { event, began, workspace, watcher, reply, has_step: false }.run()
+    Hook { client, event, began, workspace, watcher, reply, has_step: false }.run()
 }
 
 /// Whether the event needs neither a snapshot nor a word, as with most calls that only read.
@@ -98,6 +98,7 @@ fn is_idle(event: &Event, activity: &Activity) -> bool {
 }
 
 struct Hook<'a> {
+    client: &'a dyn Client,
     event: &'a Event,
     /// Before it waited for the lock.
     began: i64,
@@ -320,6 +321,7 @@ impl Hook<'_> {
             self.reply.alerts.push(alerts::sharing("this session is open twice, and both write"));
         }
         (session.last_seen, session.step, session.pid) = (base::now(), step, pid);
+        session.client = self.client.name().into();
         session.ended = matches!(event.what, What::SessionEnd);
         session.title = event.title.as_deref().map(mask::for_record).or(session.title.take());
         self.reply.alerts.append(&mut session.alerts);

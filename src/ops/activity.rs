@@ -44,6 +44,9 @@ pub struct Call {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
+    /// The name of its client, as in `snapfork hook claude`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub client: String,
     pub last_seen: i64,
     /// The last step when it was last seen.
     pub step: u64,

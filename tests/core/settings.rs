@@ -13,6 +13,16 @@ fn patterns_exclude_include_and_hide() {
 }
 
 #[test]
+fn an_included_path_has_no_limit() {
+    let project = Project::basic();
+    project.configure(
+        "[capture]\nmax_file_size = 100\nmax_dir_files = 2\ninclude = ['big', 'many', 'a']\nexclude = ['a']",
+    );
+    project.sh("seq 100 >big; mkdir many; touch many/{1..5}");
+    assert_eq!(project.skipped(), ["a"]);
+}
+
+#[test]
 fn the_projects_limit_replaces_the_users_and_applies_at_once() {
     let project = Project::basic();
     project.configure("[capture]\nmax_file_size = 100");
