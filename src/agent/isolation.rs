@@ -75,7 +75,9 @@ pub fn handle(
     let mut isolation = Isolation { client, event, home, reply };
     let is_forked = matches!(event.what, What::SessionStart(Source::Forked));
     let binding = match (durable::read_json::<Binding>(&isolation.file())?, here) {
-        (None, Some(here)) if is_forked => isolation.isolate(here)?,
+        (None, Some(here)) if is_forked => {
+            isolation.isolate(here).context("this forked session shares its parent's files")?
+        }
         (None, None) if is_forked => {
             let why = "it is in no protected project, so it cannot have a worktree";
             isolation.reply.alerts.push(format!("this forked session shares its parent's files: {why}"));
@@ -113,10 +115,8 @@ impl Isolation<'_> {
                 text::path(&here.root)
             ));
         }
-        // The mode is in no event until the first prompt, but it is often on the command line.
-        let is_confined =
-            lineage::arguments(self.event).windows(2).any(|pair| pair == ["--permission-mode", "dontAsk"]);
-        let dir = self.event.confined_to.or(is_confined.then_some(super::claude::WORKTREES));
+        let will_not_ask = || lineage::permission_mode(self.event, here).is_some_and(|mode| mode == "dontAsk");
+        let dir = self.event.confined_to.or_else(|| will_not_ask().then_some(super::claude::WORKTREES));
         let request = create::Request { inside: dir, ..Default::default() };
         self.bind(lineage.worktree.as_ref().unwrap_or(here), here, request).map(Some)
     }

@@ -9,7 +9,7 @@ use super::event::Event;
 use crate::{
     base::{self, error::Result},
     ops::activity::{Activity, Session},
-    project::Project,
+    project::{Project, home},
 };
 
 /// What is known of where a forked session came from.
@@ -22,12 +22,25 @@ pub struct Lineage {
 }
 
 /// The client's command line.
-pub fn arguments(event: &Event) -> Vec<String> {
+fn arguments(event: &Event) -> Vec<String> {
     let line = event.pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/cmdline")).ok()).unwrap_or_default();
     line.split_str("\0")
         .flat_map(|word| word.splitn_str(if word.starts_with(b"--") { 2 } else { 1 }, "="))
         .map(|word| word.to_str_lossy().into_owned())
         .collect()
+}
+
+/// Claude Code's permission mode, which is in no event until the first prompt.
+pub fn permission_mode(event: &Event, here: &Project) -> Option<String> {
+    let given = arguments(event).into_iter().skip_while(|word| word != "--permission-mode").nth(1);
+    let user = home::env_path("CLAUDE_CONFIG_DIR").or_else(|| Some(home::user_home()?.join(".claude")));
+    let project = ["settings.local.json", "settings.json"].map(|name| here.root.join(".claude").join(name));
+    let configured = |file: std::path::PathBuf| {
+        let text = file.is_file().then(|| std::fs::read(file).ok())??;
+        let settings: serde_json::Value = serde_json::from_slice(&text).ok()?;
+        Some(settings.pointer("/permissions/defaultMode")?.as_str()?.to_owned())
+    };
+    given.or_else(|| project.into_iter().chain(user.map(|dir| dir.join("settings.json"))).find_map(configured))
 }
 
 /// The parent's id as the transcript has it, and whether the fork was made inside a running client.

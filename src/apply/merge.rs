@@ -179,12 +179,15 @@ impl Merger<'_> {
     fn merge_path(&mut self, change: Change, ours: Option<Entry>) -> Result<()> {
         let (base, theirs) = (change.old, change.new);
         if let Some(dir) = theirs.filter(|theirs| theirs.dir().is_some()) {
-            return match ours {
+            if let Some(file) = base.filter(|base| base.dir().is_none() && !alike(ours, Some(*base))) {
+                self.follow_renames(change.path.clone(), file, ours.filter(|ours| ours.dir().is_none()), None)?;
+            }
+            return match self.current(&change.path)? {
                 Some(ours) if is_dir(base) && alike(Some(ours), base) => {
                     self.put(change.path, Some(Entry { perm: dir.perm, ..ours }))
                 }
-                _ if is_dir(ours) || is_dir(base) => Ok(()),
-                _ if ours.is_none() || alike(ours, base) => self.put(change.path, Some(self.emptied(dir))),
+                ours if is_dir(ours) || is_dir(base) => Ok(()),
+                ours if ours.is_none() || alike(ours, base) => self.put(change.path, Some(self.emptied(dir))),
                 _ => self.conflict(change.path),
             };
         }

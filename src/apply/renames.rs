@@ -154,7 +154,8 @@ pub fn follow_directories(
     let (mut edits, mut moved) = (Vec::new(), Vec::new());
     for change in objects.diff(base, side)? {
         let (dir, name) = path::split(&change.path);
-        if change.old.is_some() || change.gap().is_some() || change.is(Flags::IGNORED) {
+        let is_new = change.old.is_none_or(|old| old.dir().is_some() && file_of(change.new).is_some());
+        if !is_new || change.gap().is_some() || change.is(Flags::IGNORED) {
             continue;
         }
         let (Some(was), None) = (dir_at(base, dir)?, objects.find(mover, dir)?) else { continue };

@@ -77,10 +77,16 @@ impl Carry<'_> {
     /// Those of the paths that snapshots leave out that the fork should have.
     fn left_out(&self, include: Option<&Patterns>, notes: &mut Vec<String>) -> Result<BTreeMap<BString, Reason>> {
         let (project, objects) = (&self.parent.project, &self.parent.objects);
+        // Either may lie inside the project, and the fork uses the same one.
+        let stores = Vec::from_iter(
+            project.repo().map(|repo| repo.common_dir).into_iter().chain([project.home.dir().to_owned()]),
+        );
         let mut wanted = BTreeMap::new();
         for (path, entry) in objects.left_out(self.now())? {
             let (on_disk, reason) = (path::on_disk(&project.root, &path), entry.reason().expect("it was left out"));
-            if matches!(reason, Reason::Worktree | Reason::Special) || project.home.dir().starts_with(&on_disk) {
+            if matches!(reason, Reason::Worktree | Reason::Special)
+                || stores.iter().any(|dir| dir.starts_with(&on_disk))
+            {
                 continue;
             }
             let asked = include.and_then(|include| include.decide(&path, on_disk.is_dir()));

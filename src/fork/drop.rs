@@ -49,14 +49,14 @@ pub fn drop_fork(here: &Workspace, fork: &Fork, force: bool, access: Access) -> 
         workspace.snapshot_pending(Effort::Full)?;
         if !force {
             ensure_nothing_is_lost(&workspace, fork)?;
+            ensure_unused(fork, holder(&workspace))?;
         }
-        // Before the check for use, since stopping the fork's servers is what they are for.
-        if access == Access::Write && (force || !workspace.activity.sessions.values().any(|session| session.is_live()))
-        {
+        // Before looking for processes, since stopping the fork's servers is what these are for.
+        if access == Access::Write {
             notes.extend(Commands { project: &parent, settings: &settings }.tear_down(fork));
         }
         if !force {
-            ensure_unused(&workspace, fork)?;
+            ensure_unused(fork, platform::processes_using(&fork.path).first().map(|pid| format!("process {pid}")))?;
         }
     }
     let mut workspace =
@@ -94,16 +94,16 @@ fn ensure_ours(workspace: &Workspace, fork: &Fork) -> Result<()> {
         .into())
 }
 
-fn ensure_unused(workspace: &Workspace, fork: &Fork) -> Result<()> {
+/// Who has said that they are using the worktree.
+fn holder(workspace: &Workspace) -> Option<String> {
     let session = workspace.activity.sessions.iter().find(|(_, session)| session.is_live());
-    let user = match (session, platform::processes_using(&fork.path).first()) {
-        (Some((id, _)), _) => format!("session {}", crate::ops::history::short_session(id)),
-        (None, Some(pid)) => format!("process {pid}"),
-        (None, None) if workspace.project.repo().is_some_and(|repo| repo.git_dir.join("locked").exists()) => {
-            "whoever ran `git worktree lock`".into()
-        }
-        (None, None) => return Ok(()),
-    };
+    let is_locked = workspace.project.repo().is_some_and(|repo| repo.git_dir.join("locked").exists());
+    let session = session.map(|(id, _)| format!("session {}", crate::ops::history::short_session(id)));
+    session.or_else(|| is_locked.then(|| "whoever ran `git worktree lock`".into()))
+}
+
+fn ensure_unused(fork: &Fork, user: Option<String>) -> Result<()> {
+    let Some(user) = user else { return Ok(()) };
     Err(refuse(format!("fork {} is in use by {user}", fork.name)).hint("leave it first, or add `--force`").into())
 }
 

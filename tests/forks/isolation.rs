@@ -89,6 +89,15 @@ fn every_way_of_forking_and_every_mode_ends_in_a_worktree_of_its_own() {
 }
 
 #[test]
+fn a_mode_in_the_clients_settings_puts_the_fork_in_its_final_place_at_once() {
+    let project = at_work();
+    project.write(project.home().join(".claude/settings.json"), r#"{"permissions": {"defaultMode": "dontAsk"}}"#);
+    let child = project.session("child");
+    assert!(message(&child.start("fork-continue")).contains("pass over .claude/worktrees"));
+    assert!(child.fork().root.starts_with(project.path(".claude/worktrees")));
+}
+
+#[test]
 fn only_the_forks_own_path_is_approved() {
     let child = at_work().session("child");
     child.start("fork-continue");

@@ -261,6 +261,15 @@ fn a_sparse_checkout_stays_sparse() {
 }
 
 #[test]
+fn a_git_directory_inside_the_project_under_another_name_is_not_copied() {
+    let project = Project::folder();
+    project.sh("git init -q --separate-git-dir store; echo store >.gitignore; git add .; git commit -qm base");
+    let fork = project.fork("w");
+    assert!(!fork.exists("store/HEAD"));
+    assert_eq!(fork.git("log --format=%s"), "base");
+}
+
+#[test]
 fn a_dry_run_makes_nothing() {
     let project = Project::basic();
     let before = project.traces();
