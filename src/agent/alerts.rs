@@ -48,7 +48,8 @@ pub fn after(workspace: &Workspace, taken: &Taken) -> Vec<(Option<String>, Strin
             ),
         ));
     } else if workspace.vault.over_budget_flag().exists() {
-        let alert = "pinned steps exceed the disk budget, so large untracked files are no longer saved; `snapfork status` shows what takes the room";
+        let alert = "pinned steps exceed the disk budget, so large untracked files are no longer saved; \
+            `snapfork status` shows what takes the room";
         alerts.push((Some("budget".into()), alert.into()));
     }
     alerts
@@ -118,7 +119,8 @@ fn orphaned_commits(workspace: &Workspace, before: &State, step: &Record) -> Res
 
 pub fn sharing(who: &str) -> String {
     format!(
-        "{who} in this worktree, so each can overwrite the other's work. `snapfork fork` makes a worktree of its own for one of them."
+        "{who} in this worktree, so each can overwrite the other's work. \
+         `snapfork fork` makes a worktree of its own for one of them."
     )
 }
 

@@ -77,7 +77,17 @@ pub fn bisect(workspace: Workspace, steps: &[usize], check: &Check, tell: &dyn F
     let found = trial.search(steps);
     commands.tear_down(&scratch).inspect(|trouble| tell(News::Warning(trouble)));
     fork::drop::discard(&reader, &scratch, false)?;
+    remove_empty_dir(&reader, &scratch)?;
     found
+}
+
+/// Takes away the directory of forks as well, unless another fork is in it or on its way there.
+fn remove_empty_dir(reader: &Workspace, scratch: &Fork) -> Result<()> {
+    let _reservation = Lock::exclusive(&reader.vault.dir().join("forks.lock"))?;
+    if fork::drop::unfinished(reader)?.is_empty() {
+        let _ = scratch.path.parent().map(std::fs::remove_dir);
+    }
+    Ok(())
 }
 
 struct Trial<'a> {

@@ -69,7 +69,12 @@ impl Handoff {
         } else {
             Self::parse(text::without_bom(&text))
         };
-        Ok(parsed.map_err(|why| refuse(format!("{} is no handoff: {}", text::path(path), text::escape(why))))?)
+        let refusal = |why: String| {
+            refuse(format!("{} is no handoff: {}", text::path(path), text::escape(why))).hint(
+                r#"a handoff is JSON such as {"allowed_files": ["src/**"], "acceptance": {"commands": ["make test"]}}"#,
+            )
+        };
+        Ok(parsed.map_err(refusal)?)
     }
 
     fn parse(text: &str) -> Result<Self, String> {

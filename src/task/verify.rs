@@ -111,9 +111,9 @@ pub fn verify(mut workspace: Workspace, check: &Check, session: Option<String>) 
         trespasses = task.trespasses(&workspace)?;
     }
 
-    let interrupt = Interrupt::watch()?;
     let (mut running, _) = Running::begin(workspace, &format!("verify: {label}"), session.clone())?;
     let (step, mut warnings) = (running.step, std::mem::take(&mut running.warnings));
+    let interrupt = Interrupt::watch()?;
     let outcome = check.run(&project.root, fork.as_ref().zip(parent.as_deref()));
     let (mut workspace, taken) = running.finish(None)?;
     let failure = outcome?;

@@ -13,7 +13,7 @@ fn timeline(states: &str) -> Project {
 const CHECK: &str = "-- sh -c 'grep -q skip state && exit 125; grep -q ok state'";
 
 fn leftovers(project: &Project) -> String {
-    project.sh("git for-each-ref; git worktree list; git stash list; ls -A ../app.forks 2>/dev/null || true; snapfork --json forks")
+    project.sh("git for-each-ref; git worktree list; git stash list; ls -A ..; snapfork --json forks")
 }
 
 #[test]
