@@ -505,7 +505,7 @@ _snapfork_fixed() {
             fi
             case "${prev}" in
                 --agent)
-                    COMPREPLY=($(compgen -W "claude" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "claude codex cursor gemini opencode" -- "${cur}"))
                     return 0
                     ;;
                 -C)
@@ -968,7 +968,7 @@ _snapfork_fixed() {
             fi
             case "${prev}" in
                 --agent)
-                    COMPREPLY=($(compgen -W "claude" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "claude codex cursor gemini opencode" -- "${cur}"))
                     return 0
                     ;;
                 -C)

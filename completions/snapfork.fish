@@ -62,12 +62,20 @@ complete -c snapfork -n "__fish_snapfork_needs_command" -f -a "gc" -d 'Thin old 
 complete -c snapfork -n "__fish_snapfork_needs_command" -f -a "purge" -d 'Erase a path from every step, or forget a whole project'
 complete -c snapfork -n "__fish_snapfork_needs_command" -f -a "doctor" -d 'Check the hooks, the vault, the hidden ref and interrupted work, and repair what is safe to'
 complete -c snapfork -n "__fish_snapfork_needs_command" -f -a "hook" -d 'The entry point for an agent\'s hooks, which reads the event on standard input'
-complete -c snapfork -n "__fish_snapfork_using_subcommand init" -l agent -d 'Only this agent, in place of all that are found' -r -f -a "claude\t''"
+complete -c snapfork -n "__fish_snapfork_using_subcommand init" -l agent -d 'Only this agent, in place of all that are found' -r -f -a "claude\t''
+codex\t''
+cursor\t''
+gemini\t''
+opencode\t''"
 complete -c snapfork -n "__fish_snapfork_using_subcommand init" -s C -d 'Run as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c snapfork -n "__fish_snapfork_using_subcommand init" -l json -d 'Answer in JSON'
 complete -c snapfork -n "__fish_snapfork_using_subcommand init" -l dry-run -d 'Say what would change, and change nothing'
 complete -c snapfork -n "__fish_snapfork_using_subcommand init" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c snapfork -n "__fish_snapfork_using_subcommand uninstall" -l agent -d 'Only this agent, in place of all that are found' -r -f -a "claude\t''"
+complete -c snapfork -n "__fish_snapfork_using_subcommand uninstall" -l agent -d 'Only this agent, in place of all that are found' -r -f -a "claude\t''
+codex\t''
+cursor\t''
+gemini\t''
+opencode\t''"
 complete -c snapfork -n "__fish_snapfork_using_subcommand uninstall" -s C -d 'Run as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c snapfork -n "__fish_snapfork_using_subcommand uninstall" -l json -d 'Answer in JSON'
 complete -c snapfork -n "__fish_snapfork_using_subcommand uninstall" -l dry-run -d 'Say what would change, and change nothing'
