@@ -3,15 +3,13 @@
 use std::{
     collections::BTreeSet,
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use gix::bstr::{BStr, ByteSlice};
 
 use super::{
-    git_target::{describe, describe_ref},
+    git_target::{describe, describe_ref, orphans},
     transfer::Transfer,
 };
 use crate::{
@@ -119,6 +117,8 @@ impl Action {
                 now.own.operation != target.own.operation || parts.is_empty() && !internal.is_empty(),
                 "the operation in progress",
             ),
+            (now.setup != target.setup, "the configuration"),
+            (!orphans(target, now).is_empty(), "the other worktrees"),
             (now.shared.objects_lost && !target.shared.objects_lost, "the lost objects"),
         ];
         parts.extend(others.into_iter().filter(|(differs, _)| *differs).map(|(_, what)| what.to_owned()));
@@ -168,16 +168,15 @@ impl GitWriter<'_> {
                 state.shared.head.filter(|_| !state.shared.objects_lost).into_iter().collect()
             }
             Action::Update(update) => {
-                Locker::new(&repo, self.worktree).sweep()?;
-                let lock = repo.git_dir.join("index.lock");
-                let is_free = || (!lock.exists()).then_some(());
-                if action.writes_index()
-                    && base::work::retry(Duration::from_secs(1), Duration::from_millis(10), is_free).is_none()
-                {
-                    return Err(refuse(format!("another Git process holds {}", text::path(&lock)))
-                        .hint("if none is running, remove that file and try again")
-                        .into());
+                let stash = update.stashes.as_ref().map(|_| refs::STASH.as_bytes());
+                let names = update.refs.iter().map(|change| change.name.as_slice()).chain(stash);
+                let mut written: Vec<_> = names.flat_map(|name| repo.ref_guards(name)).collect();
+                written.extend(action.writes_index().then(|| repo.index_path()));
+                let locker = Locker::new(&repo, self.worktree);
+                if !self.objects.is_preview() {
+                    locker.sweep()?;
                 }
+                locker.await_free(&written)?;
                 update.refs.iter().filter_map(|change| change.new.as_ref()?.id()).collect()
             }
         };
@@ -243,7 +242,12 @@ impl GitWriter<'_> {
             })?;
         }
         if now.own.operation != target.own.operation {
-            self.replace_operation(&repo, &target.own.operation)?;
+            self.replace_operation(&locker, &target.own.operation)?;
+        }
+        if now.setup != target.setup {
+            let [old, new] = [self.objects.setup_files(now)?, self.objects.setup_files(target)?];
+            self.update_files(&locker, &repo.common_dir, &old, &new)?;
+            self.update_files(&locker, &repo.git_dir, &now.setup.own_files, &target.setup.own_files)?;
         }
         if let Some(index) = index.filter(|_| writes_index) {
             let lock = locker.lock(&repo.index_path(), &self.index_bytes(target, index, known)?)?;
@@ -253,6 +257,11 @@ impl GitWriter<'_> {
             lock.commit()?;
         }
         Ok(())
+    }
+
+    /// Gives the repository whatever it lacks of the history below `commit`.
+    pub fn mend(&self, repo: &Repo, commit: gix::ObjectId) -> Result<()> {
+        Transfer::new(self, repo, commit.kind()).run(vec![Root::Any(commit)], true, self.worktree).map(drop)
     }
 
     pub(super) fn give_objects(&self, repo: &Repo, state: &RepoState, roots: Vec<Root>, damaged: bool) -> Result<()> {
@@ -286,24 +295,40 @@ impl GitWriter<'_> {
         index.refreshed(stamp_of)
     }
 
-    fn replace_operation(&self, repo: &Repo, files: &GitFiles) -> Result<()> {
-        for path in OPERATION_FILES.map(|name| repo.git_dir.join(name)) {
+    fn replace_operation(&self, locker: &Locker, files: &GitFiles) -> Result<()> {
+        let git_dir = &locker.repo().git_dir;
+        for path in OPERATION_FILES.map(|name| git_dir.join(name)) {
             if path.is_dir() { durable::remove_tree(&path)? } else { remove_if_exists(path)? }
         }
-        self.write_files(&repo.git_dir, files)
+        self.write_files(locker, git_dir, files)
     }
 
     /// Writes into a Git directory, where none of the files exists.
-    pub(super) fn write_files(&self, git_dir: &Path, files: &GitFiles) -> Result<()> {
-        for (name, file) in files {
-            let path = git_dir.join(path::os(name));
-            let dir = path.parent().expect("it is in the Git directory");
-            fs::create_dir_all(dir).cannot("create", dir)?;
-            match file {
-                GitFile::Link(target) => std::os::unix::fs::symlink(path::os(target), &path).cannot("write", &path)?,
-                GitFile::File(content, perm) => {
-                    durable::replace(&path, &self.objects.read_content(content)?)?;
-                    fs::set_permissions(&path, fs::Permissions::from_mode((*perm).into())).cannot("write", &path)?;
+    pub(super) fn write_files(&self, locker: &Locker, dir: &Path, files: &GitFiles) -> Result<()> {
+        self.update_files(locker, dir, &GitFiles::new(), files)
+    }
+
+    /// Takes files of the Git directory `dir` from `old`, as they must still be, to `new`.
+    fn update_files(&self, locker: &Locker, dir: &Path, old: &GitFiles, new: &GitFiles) -> Result<()> {
+        let names: BTreeSet<_> = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect();
+        for name in names {
+            let path = dir.join(path::os(name));
+            let mut lock = locker.lock(&path, b"")?;
+            if let Some(GitFile::File(saved, _)) = old.get(name) {
+                let is_as_saved = read_if_exists(&path)? == Some(self.objects.read_content(saved)?);
+                ensure!(is_as_saved, "{} has just been changed by something else", text::path(&path));
+            }
+            match new.get(name) {
+                None => remove_if_exists(&path)?,
+                Some(GitFile::Link(target)) => {
+                    remove_if_exists(&path)?;
+                    std::os::unix::fs::symlink(path::os(target), &path).cannot("write", &path)?;
+                }
+                Some(GitFile::File(content, perm)) => {
+                    // First, since it may hold a key.
+                    lock.set_permissions(*perm)?;
+                    lock.write(&self.objects.read_content(content)?)?;
+                    lock.commit()?;
                 }
             }
         }

@@ -1,23 +1,20 @@
 //! The Git state that an undo or a restore aims for, worked out from states alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use gix::{
-    bstr::{BStr, BString},
-    index::{Entry, State, entry::Flags as IndexFlags},
-};
+use gix::bstr::{BString, ByteSlice};
 
-use super::merge::pick;
+use super::{git::ref_changes, git_index, git_setup::Setup, merge::pick};
 use crate::{
     base::{error::Result, path, text},
     project::{
-        index::{self, Index},
-        refs::{self, LogEntry},
+        refs::{self, LogEntry, Refs},
+        repo::{Repo, Sibling},
     },
     vault::{
         objects::Objects,
-        record::{Record, SharedChanges},
-        repo_state::{self, IndexState, RepoState},
+        record::{Record, RefChange},
+        repo_state::{self, GitFiles, IndexState, RepoState},
     },
 };
 
@@ -29,6 +26,8 @@ pub struct GitTarget<'a> {
     pub conflicts: Vec<String>,
     /// Branches that another worktree has checked out, which stay as they are.
     pub busy: Vec<String>,
+    /// Whether a reversed step edited configuration or hooks, and those edits stay.
+    pub keeps_setup: bool,
 }
 
 /// `the index`, or `the index of vendor/lib`.
@@ -56,9 +55,34 @@ fn is_replacement(old: &RepoState, new: &RepoState, has_old_history: impl FnOnce
     old.shared.birth != new.shared.birth && !old.is_linked() && (has_other_format || !has_old_history())
 }
 
+/// Whether the worktree is still there, and its repository no longer knows it.
+pub fn is_orphan(worktree: &std::path::Path) -> bool {
+    let is_linked = |repo: &Repo| repo.git_dir.parent().is_some_and(|dir| dir.ends_with("worktrees"));
+    Repo::locate(worktree).is_some_and(|repo| is_linked(&repo) && !repo.is_whole())
+}
+
+/// The worktrees that `was` had and that `now` has forgotten, though they exist.
+pub fn orphans<'r>(was: &'r RepoState, now: &RepoState) -> Vec<&'r Sibling> {
+    let is_lost = |sibling: &&Sibling| !now.shared.siblings.iter().any(|known| known.path == sibling.path);
+    was.shared.siblings.iter().filter(is_lost).filter(|sibling| is_orphan(&sibling.path)).collect()
+}
+
+/// Git cannot have both `a` and `a/b`.
+pub(super) fn is_in_the_way(refs: &Refs, name: &[u8]) -> bool {
+    let dir = BString::from([name, b"/"].concat());
+    name.find_iter("/").any(|end| refs.contains_key(name[..end].as_bstr()))
+        || refs.range(dir.clone()..).next().is_some_and(|(next, _)| next.starts_with(&dir))
+}
+
+/// Whether `now` is on the way from one to the other, as an interrupted undo leaves it.
+fn is_between(now: &GitFiles, ends: [&GitFiles; 2]) -> bool {
+    let names = now.keys().chain(ends[0].keys().filter(|name| ends[1].contains_key(*name)));
+    names.into_iter().all(|name| ends.iter().any(|end| end.get(name) == now.get(name)))
+}
+
 impl<'a> GitTarget<'a> {
     pub fn new(objects: &'a Objects, now: &[RepoState]) -> Self {
-        GitTarget { objects, repos: now.to_vec(), conflicts: Vec::new(), busy: Vec::new() }
+        GitTarget { objects, repos: now.to_vec(), conflicts: Vec::new(), busy: Vec::new(), keeps_setup: false }
     }
 
     pub fn set(&mut self, path: &[u8], state: Option<RepoState>) {
@@ -69,7 +93,8 @@ impl<'a> GitTarget<'a> {
 
     /// Takes out what `step` did. `before` is the record that precedes it.
     pub fn reverse(&mut self, before: &Record, step: &Record) -> Result<()> {
-        if !step.git_changed {
+        // An undo that only gave something back, such as a remote, owns no change.
+        if !step.git_changed && !step.cause.kind.is_rewrite() {
             return Ok(());
         }
         let (befores, afters) = (self.objects.repos(&before.state)?, self.objects.repos(&step.state)?);
@@ -83,8 +108,7 @@ impl<'a> GitTarget<'a> {
             };
             match (was, became, now) {
                 (Some(was), Some(became), Some(now)) if !is_replaced(was, became) => {
-                    let shared = step.shared_refs.iter().find(|changes| changes.repo == *path);
-                    let target = self.reverse_within(was, became, now, shared)?;
+                    let target = self.reverse_within(was, became, now, step)?;
                     self.set(path, Some(target));
                 }
                 (Some(was), Some(became), None) if is_same(was, became) => {}
@@ -111,8 +135,13 @@ impl<'a> GitTarget<'a> {
         let place = self.objects.find(before.state.files, &repo.path)?;
         let is_young = repo.shared.birth / 1_000_000 + 50 > before.time as u64;
         let has_moved = befores.iter().any(|other| other.shared.birth == repo.shared.birth);
+        // A submodule is checked out into an empty directory, from a Git directory of any age.
+        let is_checked_out = place.and_then(|place| place.dir()).is_some_and(|dir| dir.is_empty_tree())
+            && !repo.setup.git_dir.ends_with(".git")
+            && !repo.path.is_empty();
         let is_own_link = repo.is_linked() && repo.path.is_empty();
-        Ok(!is_own_link && place.is_none_or(|place| place.reason().is_none() && (is_young || has_moved)))
+        Ok(!is_own_link
+            && place.is_none_or(|place| place.reason().is_none() && (is_young || has_moved || is_checked_out)))
     }
 
     fn reverse_within(
@@ -120,7 +149,7 @@ impl<'a> GitTarget<'a> {
         was: &RepoState,
         became: &RepoState,
         now: RepoState,
-        shared: Option<&SharedChanges>,
+        step: &Record,
     ) -> Result<RepoState> {
         let (mut target, path) = (now.clone(), &now.path);
         for name in was.own.refs.keys().chain(became.own.refs.keys()).collect::<BTreeSet<_>>() {
@@ -132,34 +161,39 @@ impl<'a> GitTarget<'a> {
         }
         match pick(&became.own.operation, &now.own.operation, &was.own.operation) {
             Some(operation) => target.own.operation = operation.clone(),
+            None if is_between(&now.own.operation, [&became.own.operation, &was.own.operation]) => {
+                target.own.operation = was.own.operation.clone();
+            }
             None => self.conflicts.push(describe("the operation in progress", path)),
         }
         target.index = match pick(became.index.digest, now.index.digest, was.index.digest) {
-            Some(digest) => {
-                if digest == now.index.digest {
-                    now.index
-                } else {
-                    was.index
-                }
-            }
+            Some(digest) if digest == now.index.digest => now.index,
+            Some(_) => was.index,
             None => self.merge_indexes(became, &now, was)?,
         };
-        target.shared.objects_lost &= was.shared.objects_lost;
-
-        let mut refs = self.objects.refs(&now)?;
-        for change in shared.iter().flat_map(|shared| &shared.refs) {
-            match refs.get(&change.name) {
-                current if current == change.old.as_ref() => {}
-                _ if now.is_busy_elsewhere(&change.name) => self.busy.push(describe(&describe_ref(&change.name), path)),
-                current if current != change.new.as_ref() => {
-                    self.conflicts.push(describe(&describe_ref(&change.name), path))
-                }
-                _ => match &change.old {
-                    Some(old) => drop(refs.insert(change.name.clone(), old.clone())),
-                    None => drop(refs.remove(&change.name)),
-                },
+        // The patterns of a sparse checkout say the same as the index, so they go with it.
+        if was.index.digest != became.index.digest && was.setup.own_files != became.setup.own_files {
+            target.setup.own_files = was.setup.own_files.clone();
+            if ![was, became].iter().any(|end| end.setup.own_files == now.setup.own_files) {
+                self.conflicts.push(describe("the sparse checkout", path));
             }
         }
+        target.shared.objects_lost &= was.shared.objects_lost;
+        if !orphans(was, became).is_empty() {
+            target.shared.siblings.extend(orphans(was, &now).into_iter().cloned());
+        }
+        if was.setup.files != became.setup.files {
+            target.setup.files = self.reverse_setup([was, became, &now], step)?;
+        }
+
+        let shared = step.shared_refs.iter().find(|changes| changes.repo == *path);
+        let mut changes = shared.map(|shared| shared.refs.clone()).unwrap_or_default();
+        if step.cause.kind.is_rewrite() {
+            // No fetch made these: the undo did.
+            let made = ref_changes(&self.objects.refs(was)?, &self.objects.refs(became)?).into_iter();
+            changes.extend(made.filter(|change| refs::is_remote(&change.name) && change.old.is_none()));
+        }
+        let refs = self.reverse_refs(&now, changes)?;
         target.shared.refs = self.objects.put_refs(&refs)?;
         if let Some(shared) = shared {
             let mut stashes = self.objects.stashes(&now)?;
@@ -168,7 +202,51 @@ impl<'a> GitTarget<'a> {
             target.shared.stashes = self.objects.put_json(&stashes)?;
         }
         self.keep_head_if_busy(&mut target, &now);
+        // Or HEAD would be left on a branch that does not exist.
+        let is_unborn = |state: &RepoState| state.head() == target.head() && state.shared.head.is_none();
+        if let Some(branch) = target.branch().filter(|branch| !refs.contains_key(*branch))
+            && !is_unborn(was)
+            && !is_unborn(&now)
+        {
+            self.conflicts.push(describe(&describe_ref(branch), path));
+        }
         Ok(target)
+    }
+
+    fn reverse_refs(&mut self, now: &RepoState, mut changes: Vec<RefChange>) -> Result<Refs> {
+        let mut refs = self.objects.refs(now)?;
+        // Deletions first, since they may make room.
+        changes.sort_by_key(|change| change.old.is_some());
+        for RefChange { name, old, new } in changes {
+            let (current, shown) = (refs.get(&name), || describe(&describe_ref(&name), &now.path));
+            if current == old.as_ref() {
+                continue;
+            } else if now.is_busy_elsewhere(&name) && current.is_some() {
+                self.busy.push(shown());
+            } else if current != new.as_ref() || current.is_none() && is_in_the_way(&refs, &name) {
+                // What a later fetch brought is newer, and nobody's work.
+                self.conflicts.extend((!refs::is_remote(&name)).then(shown));
+            } else if let Some(old) = old {
+                refs.insert(name, old);
+            } else {
+                refs.remove(&name);
+            }
+        }
+        Ok(refs)
+    }
+
+    fn reverse_setup(&mut self, [was, became, now]: [&RepoState; 3], step: &Record) -> Result<gix::ObjectId> {
+        let read = |state| Setup::of(self.objects, state);
+        let (was, mut became, mut now) = (read(was)?, read(became)?, read(now)?);
+        now.regain(&was, &became)?;
+        if step.cause.kind.is_rewrite() {
+            now.give_up(&was, &became)?;
+        } else {
+            let lacking = became.clone();
+            became.regain(&was, &lacking)?;
+            self.keeps_setup |= became.lines()? != was.lines()?;
+        }
+        now.store()
     }
 
     /// Git lets only one worktree check a branch out.
@@ -181,32 +259,12 @@ impl<'a> GitTarget<'a> {
         }
     }
 
-    /// Merges path by path. A path's entries, one or a conflict's three, go together.
     pub fn merge_indexes(&mut self, base: &RepoState, ours: &RepoState, theirs: &RepoState) -> Result<IndexState> {
-        let indexes = [self.objects.index(base)?, self.objects.index(ours)?, self.objects.index(theirs)?];
-        let mut by_path = BTreeMap::<&BStr, [Vec<_>; 3]>::new();
-        for (side, index) in indexes.iter().enumerate() {
-            let key = |entry: &Entry| (entry.id, index::meaningful(entry.flags), entry.mode);
-            for entry in index.state().entries() {
-                by_path.entry(entry.path(index.state())).or_default()[side].push(key(entry));
-            }
-        }
-        let (mut merged, mut conflicts) = (State::new(ours.hash()), Vec::<BString>::new());
-        for (path, [base, ours, theirs]) in &by_path {
-            let picked = pick(base, ours, theirs);
-            conflicts.extend(picked.is_none().then(|| (*path).into()));
-            for &(id, mut flags, mode) in picked.unwrap_or(ours) {
-                flags
-                    .set(IndexFlags::EXTENDED, flags.intersects(IndexFlags::INTENT_TO_ADD | IndexFlags::SKIP_WORKTREE));
-                merged.dangerously_push_entry(Default::default(), id, flags, mode, path);
-            }
-        }
-        if indexes.iter().any(|index| index.state().is_sparse()) {
-            self.conflicts.push(describe("the sparse index", &ours.path));
-        }
-        self.conflicts
-            .extend(conflicts.iter().map(|file| format!("the staged {}", text::escape(path::join(&ours.path, file)))));
-        self.objects.put_index(&mut Index::from_state(merged))
+        let index = |state| self.objects.index(state);
+        let (mut merged, conflicts) = git_index::merge(&index(base)?, &index(ours)?, &index(theirs)?);
+        let staged = |file: &BString| format!("the staged {}", text::escape(path::join(&ours.path, file)));
+        self.conflicts.extend(conflicts.iter().map(staged));
+        self.objects.put_index(&mut merged)
     }
 
     /// Goes back to `thens`, deleting no ref or repository made since. `has` tells whether the
@@ -241,6 +299,15 @@ impl<'a> GitTarget<'a> {
     fn restore_within(&mut self, then: &RepoState, now: RepoState) -> Result<()> {
         let mut target = RepoState { own: then.own.clone(), index: then.index, ..now.clone() };
         target.shared.objects_lost = false;
+        target.shared.siblings.extend(orphans(then, &now).into_iter().cloned());
+        if then.index.digest != now.index.digest {
+            target.setup.own_files = then.setup.own_files.clone();
+        }
+        if then.setup.files != now.setup.files {
+            let mut setup = Setup::of(self.objects, &now)?;
+            setup.regain(&Setup::of(self.objects, then)?, &setup.clone())?;
+            target.setup.files = setup.store()?;
+        }
         let mut refs = self.objects.refs(&now)?;
         for (name, old) in self.objects.refs(then)? {
             // What a remote has, and what another worktree was working on, are not ours to turn back.
@@ -248,8 +315,7 @@ impl<'a> GitTarget<'a> {
             match refs.get(&name) {
                 Some(current) if *current == old || is_anothers => {}
                 Some(_) if now.is_busy_elsewhere(&name) => self.busy.push(describe(&describe_ref(&name), &now.path)),
-                None if is_anothers
-                    || refs.keys().any(|other| path::is_within(other, &name) || path::is_within(&name, other)) => {}
+                None if is_anothers || is_in_the_way(&refs, &name) => {}
                 _ => drop(refs.insert(name, old)),
             }
         }

@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use super::{
     git::{GitWriter, logged_roots},
+    git_target::is_in_the_way,
     transfer::Transfer,
 };
 use crate::{
@@ -38,6 +39,10 @@ impl GitWriter<'_> {
             self.trash(&dot_git, &self.new_trash())?;
         }
         match (is_intact, state.is_linked()) {
+            // It may name another place for its files by now, or have been reset before they went.
+            (true, false) if !state.path.is_empty() && repo.git_dir.starts_with(self.root) => {
+                self.build(&repo, &self.with_later_work(&repo, state)?, known, is_sound)?;
+            }
             (true, _) => {}
             (false, true) => self.build_linked(&repo, state, known)?,
             (false, false) => self.build(&repo, state, known, is_sound)?,
@@ -50,6 +55,24 @@ impl GitWriter<'_> {
                 .replace(&dot_git, &[b"gitdir: ", path::bytes(&target), b"\n"].concat())?;
         }
         Ok(())
+    }
+
+    /// `state`, with the refs and stashes that `repo` has gained since, which no snapshot may have seen.
+    fn with_later_work(&self, repo: &Repo, state: &RepoState) -> Result<RepoState> {
+        let (mut state, mut refs, mut stashes) =
+            (state.clone(), self.objects.refs(state)?, self.objects.stashes(state)?);
+        for (name, target) in repo.shared_refs()? {
+            if !is_in_the_way(&refs, &name) {
+                refs.entry(name).or_insert(target);
+            }
+        }
+        for stash in repo.stashes()? {
+            if !stashes.iter().any(|known| known.id == stash.id) {
+                stashes.push(stash);
+            }
+        }
+        (state.shared.refs, state.shared.stashes) = (self.objects.put_refs(&refs)?, self.objects.put_json(&stashes)?);
+        Ok(state)
     }
 
     /// Builds aside and then moves into place with HEAD last, so that Git never sees half a repository.
@@ -65,7 +88,7 @@ impl GitWriter<'_> {
         let locker = Locker::new(&draft, self.worktree);
         let mut setup = self.objects.setup_files(state)?;
         setup.extend(state.setup.own_files.clone().into_iter().chain(state.own.operation.clone()));
-        self.write_files(&dir, &setup)?;
+        self.write_files(&locker, &dir, &setup)?;
 
         // Git must accept the directory before it can pack for it, and a reftable takes no ref
         // whose object is missing.
@@ -85,20 +108,20 @@ impl GitWriter<'_> {
         })?;
         locker.replace(&draft.index_path(), &self.index_bytes(state, index, known)?)?;
 
-        remove_if_exists(dir.join("objects"))?;
+        let head = fs::read(dir.join("HEAD")).cannot("read", &dir)?;
+        ["objects", "HEAD"].iter().try_for_each(|name| remove_if_exists(dir.join(name)))?;
         let trash = self.new_trash();
-        for name in ["HEAD", "packed-refs"].iter().chain(&OPERATION_FILES) {
+        for name in ["HEAD", "HEAD.lock", "packed-refs"].iter().chain(&OPERATION_FILES) {
             self.trash(&repo.git_dir.join(name), &trash)?;
         }
         self.move_in(&dir, &repo.git_dir, &trash)?;
         durable::remove_tree(&dir)?;
-        durable::sync(&repo.git_dir)
+        durable::sync(&repo.git_dir)?;
+        Locker::new(repo, self.worktree).replace(&repo.git_dir.join("HEAD"), &head)
     }
 
     fn move_in(&self, from: &Path, to: &Path, trash: &Path) -> Result<()> {
-        let mut names: Vec<_> = list_if_exists(from)?.iter().map(fs::DirEntry::file_name).collect();
-        names.sort_by_key(|name| name == "HEAD");
-        for name in names {
+        for name in list_if_exists(from)?.iter().map(fs::DirEntry::file_name) {
             let (from, to) = (from.join(&name), to.join(&name));
             if name != "refs" && name != "reftable" && from.is_dir() && to.is_dir() && !to.is_symlink() {
                 self.move_in_merging(&from, &to, &trash.join(&name))?;
@@ -132,8 +155,8 @@ impl GitWriter<'_> {
         // As Git does, so that a `git worktree prune` passes over it meanwhile.
         fs::write(repo.git_dir.join("locked"), "initializing\n").cannot("write in", &repo.git_dir)?;
         write("commondir", b"../..")?;
-        self.write_files(&repo.git_dir, &state.setup.own_files)?;
-        self.write_files(&repo.git_dir, &state.own.operation)?;
+        self.write_files(&locker, &repo.git_dir, &state.setup.own_files)?;
+        self.write_files(&locker, &repo.git_dir, &state.own.operation)?;
 
         let index = self.objects.index(state)?;
         let mut roots = closure::index_roots(&index);

@@ -160,7 +160,7 @@ impl<'a> Publisher<'a> {
             Some(Some((_, head))) => base.or_else(|| CommitRefIter::from_bytes(&head, id.kind()).tree_id().ok()),
             None => base,
         };
-        let log = || self.locker().append_log(REF, &LogEntry::ours(id, step.time, &format!("step {}", step.step)));
+        let log = || self.locker().append_log(REF, &[LogEntry::ours(id, step.time, &format!("step {}", step.step))]);
         let wanted = |distrust| {
             let mut wanted = self.missing(step, base, distrust)?;
             wanted.push((id, Wanted::Small(Kind::Commit, commit.clone())));

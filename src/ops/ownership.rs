@@ -4,7 +4,7 @@ use gix::bstr::ByteSlice;
 
 use super::Workspace;
 use crate::{
-    apply::git::ref_changes,
+    apply::{git::ref_changes, git_setup::Setup, git_target::orphans},
     base::error::Result,
     project::refs::{self, LogEntry},
     vault::{
@@ -36,7 +36,10 @@ impl Workspace<'_> {
         for (old, new) in news.iter().filter_map(|new| Some((repo_state::find(&olds, &new.path)?, new))) {
             let mut is_changed = old.own != new.own || old.index.digest != new.index.digest;
             is_changed |= new.shared.objects_lost != old.shared.objects_lost;
-            is_changed |= old.shared.birth != new.shared.birth && old.setup.files != new.setup.files;
+            if old.setup.files != new.setup.files {
+                is_changed |= old.shared.birth != new.shared.birth || self.has_lost_setup(old, new, since)?;
+            }
+            is_changed |= !orphans(old, new).is_empty();
             if (old.shared.refs, old.shared.stashes) != (new.shared.refs, new.shared.stashes) {
                 let mut changes = self.shared_changes(old, new, since)?;
                 // A fetch is no step. Remote branches come back only with something else that was lost.
@@ -48,6 +51,12 @@ impl Workspace<'_> {
             owned.any |= is_changed;
         }
         Ok(owned)
+    }
+
+    /// Unless another worktree has recorded that loss as its own.
+    fn has_lost_setup(&self, old: &RepoState, new: &RepoState, since: i64) -> Result<bool> {
+        let seen = self.newer_view(old, since)?;
+        Ok(Setup::of(&self.objects, seen.as_ref().unwrap_or(old))?.has_more_than(&Setup::of(&self.objects, new)?))
     }
 
     fn shared_changes(&self, old: &RepoState, new: &RepoState, since: i64) -> Result<SharedChanges> {

@@ -1,8 +1,15 @@
 //! Rebuilds a deleted project or fork, and reconnects the worktrees of a rebuilt repository.
 
-use std::path::Path;
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
-use gix::index::State;
+use gix::{
+    ObjectId,
+    bstr::{BString, ByteSlice},
+    index::State,
+};
 
 use super::{
     Access, Workspace,
@@ -12,7 +19,8 @@ use crate::{
     apply::{
         git::{Action, GitWriter},
         git_target::GitTarget,
-        plan::{Kept, Plan},
+        journal::Journal,
+        plan::Plan,
     },
     base::{
         error::{IoContext, Result, list_if_exists, refuse},
@@ -31,12 +39,16 @@ use crate::{
     },
     vault::{
         Vault,
+        diff::Change,
         objects::Objects,
         record::{Cause, Kind, Record},
         repo_state::{Own, RepoState},
         timeline::Timeline,
     },
 };
+
+/// How far back a state with a repository is looked for.
+const MAX_SEARCHED: usize = 2000;
 
 /// A worktree that some vault has steps of.
 pub struct Listed {
@@ -46,29 +58,81 @@ pub struct Listed {
     pub is_lost: bool,
 }
 
-/// The newest record in which the worktree was whole, and its repository then.
-fn last_whole(timeline: &Timeline, objects: &Objects) -> Result<Option<(Record, Option<RepoState>)>> {
-    let (mut with_files, mut seen) = (None, None);
-    for (at, _) in timeline.rows().rev().take(2000) {
-        let record = timeline.record(at, objects)?;
-        if seen.replace(record.state.git) != Some(record.state.git)
-            && let Some(repo) = objects.repos(&record.state)?.into_iter().next().filter(|repo| repo.path.is_empty())
-        {
-            return Ok(Some((record, Some(repo))));
-        }
-        if with_files.is_none() && !record.state.files.is_empty_tree() {
-            with_files = Some((record, None));
-        }
-    }
-    Ok(with_files)
+/// What there is to go back to.
+struct Past {
+    /// The newest record that has any files.
+    newest: Record,
+    /// The newest record with a repository, and that repository. A plain folder has none.
+    whole: Option<(Record, RepoState)>,
+    /// Whether a recovery was cut short. What it had done by then is no state to go back to.
+    is_unfinished: bool,
 }
 
-fn is_lost(project: &Project, had_repo: bool) -> bool {
-    if had_repo {
-        project.repo().is_none()
-    } else {
-        list_if_exists(&project.root).is_ok_and(|entries| entries.is_empty())
+impl Past {
+    fn of(timeline: &Timeline, objects: &Objects) -> Result<Option<Self>> {
+        let (mut newest, mut whole, mut is_unfinished) = (None, None, false);
+        let mut end = timeline.len();
+        for (at, _) in timeline.rows().rev().filter(|(_, row)| row.is_step()) {
+            let cause = timeline.record(at, objects)?.cause;
+            if cause.kind != Kind::Recover || cause.outcome.is_none() {
+                break;
+            }
+            (end, is_unfinished) = (at, true);
+        }
+        let mut seen = None;
+        for (at, _) in timeline.rows_in(0..end).rev().take(MAX_SEARCHED) {
+            let record = timeline.record(at, objects)?;
+            if newest.is_none() && !record.state.files.is_empty_tree() {
+                newest = Some(record.clone());
+            }
+            if seen.replace(record.state.git) != Some(record.state.git)
+                && let Some(repo) = objects.repos(&record.state)?.into_iter().find(|repo| repo.path.is_empty())
+            {
+                whole = Some((record, repo));
+                break;
+            }
+        }
+        let newest = newest.or_else(|| whole.as_ref().map(|(record, _)| record.clone()));
+        Ok(newest.map(|newest| Past { newest, whole, is_unfinished }))
     }
+
+    /// Newest first. Work may have gone on after the repository was lost, or the newest record may
+    /// have caught the deletion halfway, so both count.
+    fn records(&self) -> impl Iterator<Item = &Record> {
+        [&self.newest].into_iter().chain(self.whole.as_ref().map(|(record, _)| record))
+    }
+
+    fn is_lost(&self, project: &Project) -> bool {
+        let is_gone = match self.whole {
+            Some(_) => project.repo().is_none_or(|repo| repo.own_refs().is_err()),
+            None => list_if_exists(&project.root).is_ok_and(|entries| entries.is_empty()),
+        };
+        let was_killed = Journal::read(&project.state_dir()).is_some_and(|journal| journal.cause.kind == Kind::Recover);
+        is_gone || was_killed || self.is_unfinished
+    }
+
+    /// What the tree `now` lacks and has room for, each directory before what is in it.
+    fn missing_from(&self, now: ObjectId, objects: &Objects) -> Result<Vec<Change>> {
+        let (mut missing, mut files) = (BTreeMap::<Vec<BString>, Change>::new(), HashSet::<BString>::new());
+        for record in self.records() {
+            for change in objects.diff(now, record.state.files)? {
+                if change.path.find_iter("/").any(|end| files.contains(change.path[..end].as_bstr())) {
+                    continue;
+                }
+                let names: Vec<_> = path::names(&change.path).map(BString::from).collect();
+                match change.old.or_else(|| missing.get(&names)?.new) {
+                    Some(there) => files.extend(there.dir().is_none().then_some(change.path)),
+                    None => missing.extend([(names, change)]),
+                }
+            }
+        }
+        Ok(missing.into_values().collect())
+    }
+}
+
+/// Whether `recover` has something to do in the workspace.
+pub fn is_lost(workspace: &Workspace) -> Result<bool> {
+    Ok(Past::of(&workspace.timeline, &workspace.objects)?.is_some_and(|past| past.is_lost(&workspace.project)))
 }
 
 /// Every worktree with a timeline. A vault that cannot be read is passed over.
@@ -76,8 +140,8 @@ pub fn list(home: &Home) -> Result<Vec<Listed>> {
     let describe = |project: Project| -> Result<Option<Listed>> {
         let vault = Vault::open(&project)?;
         let objects = Objects::for_reading(&vault, Vec::new());
-        let found = last_whole(&Timeline::open(&vault, &project.identity.worktree, &objects)?, &objects)?;
-        Ok(found.map(|(last, repo)| Listed { is_lost: is_lost(&project, repo.is_some()), project, last }))
+        let past = Past::of(&Timeline::open(&vault, &project.identity.worktree, &objects)?, &objects)?;
+        Ok(past.map(|past| Listed { is_lost: past.is_lost(&project), project, last: past.newest }))
     };
     let is_registered = |(identity, place): &(registry::Identity, registry::Place)| {
         home.registered(&place.path).ok().flatten().is_some_and(|(found, _)| found == *identity)
@@ -96,15 +160,16 @@ pub fn recover(home: &Home, dir: &Path, dry_run: bool, progress: &dyn Progress) 
     let (identity, place) = home.registered(&dir)?.ok_or_else(unknown)?;
     let project = Project::known(home, identity, place);
     let reader = Workspace::open(project.clone(), Access::Read, progress)?;
-    let (then, repo) = last_whole(&reader.timeline, &reader.objects)?.ok_or_else(unknown)?;
-    if !is_lost(&project, repo.is_some()) {
+    let past = Past::of(&reader.timeline, &reader.objects)?.ok_or_else(unknown)?;
+    if !past.is_lost(&project) {
         return Err(refuse(format!("{shown} is still there"))
             .hint("in it, `snapfork undo` reverses the last step and `snapfork restore REV --git` goes back to any")
             .into());
     }
-    if let Some(repo) = repo {
-        reader.git_writer().check(&Action::Rebuild(repo))?;
+    if let Some((_, repo)) = &past.whole {
+        reader.git_writer().check(&Action::Rebuild(repo.clone()))?;
     }
+    let then = past.newest.clone();
     let decide = |workspace: &Workspace| {
         let objects = &workspace.objects;
         let now = workspace
@@ -112,26 +177,22 @@ pub fn recover(home: &Home, dir: &Path, dry_run: bool, progress: &dyn Progress) 
             .as_ref()
             .filter(|_| dir.exists())
             .map_or(objects.hash().empty_tree(), |head| head.state.files);
-        let mut changes = objects.diff(now, then.state.files)?;
-        let mut in_the_way = None::<gix::bstr::BString>;
-        changes.retain(|change| {
-            if change.old.is_some_and(|old| old.dir().is_none()) {
-                in_the_way = Some(change.path.clone());
-            }
-            change.old.is_none() && in_the_way.as_ref().is_none_or(|file| !path::is_within(&change.path, file))
-        });
+        let changes = past.missing_from(now, objects)?;
         let mut git = GitTarget::new(objects, &if dir.exists() { workspace.repos()? } else { Vec::new() });
-        git.revive(&objects.repos(&then.state)?, |_| true);
+        for record in past.records() {
+            git.revive(&objects.repos(&record.state)?, |_| true);
+        }
+        let as_of = past.records().last().map_or(then.time, |record| record.time);
         let (cause, plan) = (
             Cause::new(Kind::Recover, format!("recover step {}", then.step)),
             Plan::new(&dir, changes, Vec::new(), Vec::new()),
         );
-        Ok(Wanted { repos: Some(git.repos), as_of: then.time, ..Wanted::new(cause, plan) })
+        Ok(Wanted { repos: Some(git.repos), as_of, ..Wanted::new(cause, plan) })
     };
     if dry_run && !dir.exists() {
         let Wanted { plan, repos, .. } = decide(&reader)?;
         let git = repos.into_iter().flatten().flat_map(|repo| Action::Rebuild(repo).describe()).collect();
-        let (changes, kept): (_, Vec<Kept>) = (plan.changes, plan.kept);
+        let Plan { changes, kept, .. } = plan;
         return Ok((
             then.clone(),
             Rewritten { saved_as: then.step, step: None, changes, git, kept, notes: Vec::new() },
@@ -159,14 +220,22 @@ impl Workspace<'_> {
         Ok(())
     }
 
-    /// After the project's repository was rebuilt, marks it as ours and registers its worktrees again.
+    /// Marks a repository as ours again, and registers the worktrees that it had lost.
     pub(super) fn reconnect(&self, action: &Action) -> Result<()> {
-        let Action::Rebuild(main) = action else { return Ok(()) };
+        if matches!(action, Action::Remove(_)) {
+            return Ok(());
+        }
+        let main = action.state();
         let repo = self.git_writer().repo(main);
+        // After a mere update, only those that the undone step cut off.
+        let is_wanted = |root: &Path| {
+            matches!(action, Action::Rebuild(_)) || main.shared.siblings.iter().any(|sibling| sibling.path == root)
+        };
         let is_orphan = |root: &Path| {
-            Repo::locate(root).is_some_and(|found| {
-                !found.is_whole() && found.git_dir.parent() == Some(&repo.common_dir.join("worktrees"))
-            })
+            is_wanted(root)
+                && Repo::locate(root).is_some_and(|found| {
+                    !found.is_whole() && found.git_dir.parent() == Some(&repo.common_dir.join("worktrees"))
+                })
         };
         let attach =
             |root: &Path, state: &RepoState| GitWriter { root, ..self.git_writer() }.rebuild(state, &Known::new());
@@ -180,7 +249,9 @@ impl Workspace<'_> {
                 .filter(|(_, place)| is_orphan(&place.path))
             {
                 let timeline = Timeline::open(&self.vault, &identity.worktree, &self.objects)?;
-                let Some((record, Some(_))) = last_whole(&timeline, &self.objects)? else { continue };
+                let Some((record, _)) = Past::of(&timeline, &self.objects)?.and_then(|past| past.whole) else {
+                    continue;
+                };
                 // Its submodules' Git directories were inside the lost one too.
                 let is_gone =
                     |state: &&RepoState| !GitWriter { root: &place.path, ..self.git_writer() }.repo(state).is_whole();

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     apply::{
+        checkpoint,
         git_target::GitTarget,
         merge::Merge,
         plan::{Kept, Plan, Why},
@@ -169,12 +170,19 @@ impl Workspace<'_> {
     /// As a running server does.
     fn only_touched_ignored(&self, at: usize, step: &Record) -> Result<bool> {
         let Some(before) = self.timeline.state_before(at, &self.objects)? else { return Ok(false) };
-        let changes = self.objects.diff(before.files, step.state.files)?;
-        Ok(!step.git_changed
-            && changes.iter().filter(|change| change.status().is_some()).all(|change| {
-                let is_lost = change.status() == Some(Status::Deleted) && sqlite::database_of(&change.path).is_none();
-                change.is(Flags::IGNORED) && !is_lost
-            }))
+        let (objects, after) = (&self.objects, step.state.files);
+        let changes = objects.diff(before.files, checkpoint::rewind(objects, after, before.files, after)?)?;
+        for change in changes.iter().filter(|change| change.status().is_some()) {
+            // A journal comes and goes, and counts as ignored if its database does.
+            let is_harmless = match sqlite::database_of(&change.path) {
+                Some(database) => objects.find(after, database)?.is_some_and(|entry| entry.is(Flags::IGNORED)),
+                None => change.is(Flags::IGNORED) && change.status() != Some(Status::Deleted),
+            };
+            if !is_harmless {
+                return Ok(false);
+            }
+        }
+        Ok(!step.git_changed)
     }
 
     fn session_targets(&self, session: &str, shared: &mut Vec<Record>) -> Result<Vec<Placed>> {
@@ -236,16 +244,9 @@ impl Workspace<'_> {
             let before =
                 self.timeline.record(self.timeline.before(*at)?.expect("it is not the first"), &self.objects)?;
             let (base, theirs) = (step.state.files, before.state.files);
-            let merged = Merge {
-                objects: &self.objects,
-                base,
-                ours: tree,
-                theirs,
-                paths: &[],
-                skip_ignored: false,
-                labels: ["now", "before"],
-            }
-            .run()?;
+            let (objects, labels) = (&self.objects, ["now", "before"]);
+            let merge = |ours| Merge { objects, base, ours, theirs, paths: &[], skip_ignored: false, labels }.run();
+            let merged = merge(checkpoint::rewind(objects, tree, base, theirs)?)?;
             git.reverse(&before, step)?;
             if !merged.conflicts.is_empty() || !git.conflicts.is_empty() {
                 return Err(self.conflict(*at, step, &merged.conflicts, &git.conflicts)?);
@@ -260,6 +261,9 @@ impl Workspace<'_> {
         notes.extend(
             git.busy.iter().map(|branch| format!("{branch} is checked out in another worktree, and was left alone")),
         );
+        if git.keeps_setup {
+            notes.push("edits to Git's configuration and hooks stay as they are".into());
+        }
 
         let is_redo = steps[0].1.cause.kind == Kind::Undo;
         let named: Vec<_> =

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::base::{
     durable,
-    error::{IoContext, Result, refuse},
+    error::{IoContext, Refusal, Result, refuse},
     path, text,
 };
 
@@ -112,6 +112,10 @@ impl Project {
         if self.enrolled {
             return Ok(());
         }
+        // A format that we do not know is refused before anything is written.
+        if let Some(error) = self.repo().and_then(|repo| repo.config().err()).filter(|error| error.is::<Refusal>()) {
+            return Err(error);
+        }
         durable::create_private_dir(self.home.dir())?;
         // First snapshots that race must agree on one vault, so look again under the lock.
         let lock_path = self.home.dir().join("lock");
@@ -119,6 +123,9 @@ impl Project {
         lock.lock().cannot("lock", &lock_path)?;
         if let Some(found) = Self::at(&self.home, &self.root)? {
             self.identity = found.identity;
+        }
+        if !self.vault_dir().exists() && !self.is_linked() {
+            self.identity = self.home.reserve(&self.root, &self.identity)?;
         }
         create_vault(self)?;
         self.register()?;

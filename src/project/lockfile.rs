@@ -14,13 +14,14 @@ use std::{
 use super::repo::Repo;
 use crate::base::{
     durable::{self, Draft},
-    error::{IoContext, Result, bail, list_if_exists, remove_if_exists},
+    error::{Error, IoContext, Result, list_if_exists, refuse, remove_if_exists},
     platform,
     stamp::Stamp,
     text,
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(5);
 
 /// Takes locks in one repository for one worktree, whose own lock the caller holds.
 pub struct Locker<'a> {
@@ -51,9 +52,7 @@ impl<'a> Locker<'a> {
 
     /// Locks `target`, to replace it with `content`.
     pub fn lock(&self, target: &Path, content: &[u8]) -> Result<LockedFile> {
-        let mut lock = target.as_os_str().to_owned();
-        lock.push(".lock");
-        let lock = PathBuf::from(lock);
+        let lock = lock_path(target);
         let draft_path = self.draft_path(&lock);
         if is_same_file(&draft_path, &lock) {
             remove_if_exists(&lock)?;
@@ -70,9 +69,9 @@ impl<'a> Locker<'a> {
             match taken {
                 Ok(()) => return Ok(LockedFile { target: target.to_owned(), lock, draft, held: true }),
                 Err(error) if Instant::now() > deadline && error.kind() == ErrorKind::AlreadyExists => {
-                    bail!("another Git process holds {}; if none is running, remove that file", text::path(&lock))
+                    return Err(held_by_another(&lock));
                 }
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => std::thread::sleep(Duration::from_millis(5)),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => std::thread::sleep(POLL),
                 Err(error) if error.kind() == ErrorKind::NotFound && Instant::now() < deadline => {
                     let dir = lock.parent().expect("a lock is in a directory");
                     fs::create_dir_all(dir).cannot("create", dir)?;
@@ -84,6 +83,18 @@ impl<'a> Locker<'a> {
 
     pub fn replace(&self, target: &Path, content: &[u8]) -> Result<()> {
         self.lock(target, content)?.commit()
+    }
+
+    /// Waits a moment for others to release `targets`, so that a change of several can be refused whole.
+    pub fn await_free(&self, targets: &[PathBuf]) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while let Some(lock) = targets.iter().map(|target| lock_path(target)).find(|lock| lock.exists()) {
+            if Instant::now() > deadline {
+                return Err(held_by_another(&lock));
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
     }
 
     /// Removes the locks and drafts that a killed run left.
@@ -102,6 +113,15 @@ impl<'a> Locker<'a> {
     }
 }
 
+fn held_by_another(lock: &Path) -> Error {
+    let refusal = refuse(format!("another Git process holds {}", text::path(lock)));
+    refusal.hint("if none is running, remove that file and try again").into()
+}
+
+fn lock_path(target: &Path) -> PathBuf {
+    target.with_added_extension("lock")
+}
+
 /// Gives a new file the group access of `dir`, as a shared repository needs.
 fn share_like(dir: &Path, file: &Path) {
     if let Some(dir) = Stamp::of_path(dir).ok().filter(|dir| dir.perm() & 0o020 != 0) {
@@ -117,6 +137,10 @@ impl LockedFile {
     /// Adds to the new content, for when it depends on what was read under the lock.
     pub fn write(&mut self, content: &[u8]) -> Result<()> {
         self.draft.file.write_all(content).cannot("write", &self.lock)
+    }
+
+    pub fn set_permissions(&self, perm: u16) -> Result<()> {
+        self.draft.file.set_permissions(fs::Permissions::from_mode(perm.into())).cannot("write", &self.lock)
     }
 
     pub fn commit(mut self) -> Result<()> {

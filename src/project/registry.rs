@@ -96,13 +96,31 @@ impl Home {
         Ok(self.place(&identity)?.filter(|place| place.path == root).map(|place| (identity, place)))
     }
 
+    /// Notes the identity of a new project before its vault is made. If an earlier attempt was cut
+    /// short, this returns that one's, so that no half-made vault is left behind.
+    pub(super) fn reserve(&self, root: &Path, fresh: &Identity) -> Result<Identity> {
+        match durable::read_json::<Identity>(&self.entry(root))? {
+            Some(earlier) if earlier.worktree == fresh.worktree && self.worktrees(&earlier.vault)?.is_empty() => {
+                Ok(earlier)
+            }
+            _ => self.write_entry(root, fresh).map(|()| fresh.clone()),
+        }
+    }
+
     pub fn register(&self, identity: &Identity, place: &Place) -> Result<()> {
-        let (state, entry) = (self.state_dir(identity), self.entry(&place.path));
+        let state = self.state_dir(identity);
         durable::create_private_dir(&state)?;
         durable::write_json(&state.join("place.json"), place)?;
         durable::sync_parent(&state)?;
+        self.write_entry(&place.path, identity)
+    }
+
+    fn write_entry(&self, root: &Path, identity: &Identity) -> Result<()> {
+        if durable::read_json(&self.entry(root))?.as_ref() == Some(identity) {
+            return Ok(());
+        }
         durable::create_private_dir(&self.dir().join("paths"))?;
-        durable::write_json(&entry, identity)
+        durable::write_json(&self.entry(root), identity)
     }
 
     pub fn unregister(&self, identity: &Identity, root: &Path) -> Result<()> {
@@ -160,5 +178,9 @@ pub fn marked_as(git_dir: &Path) -> Option<Identity> {
 /// Leaves the marker if it can: in a read-only repository the registry alone must do.
 pub fn mark(root: &Path, git_dir: &Path, identity: &Identity) {
     let marker = Marker { identity: identity.clone(), path: root.to_owned(), inode: inode(git_dir) };
-    let _ = durable::write_json(&git_dir.join(MARKER), &marker);
+    let write = || -> Result<()> {
+        let draft = git_dir.join(MARKER).with_extension("draft");
+        durable::Draft::with(draft, 0o600, &serde_json::to_vec(&marker)?)?.commit(&git_dir.join(MARKER))
+    };
+    let _ = write();
 }

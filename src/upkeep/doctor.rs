@@ -16,9 +16,9 @@ use crate::{
         progress::Progress,
         text, work,
     },
-    capture::Effort,
+    capture::{Effort, publish},
     fork,
-    ops::{Access, Workspace},
+    ops::{Access, Workspace, recover},
     project::{Locker, Project, home::Home, refs::Target, settings::Settings},
     vault::{
         closure::{self, Root},
@@ -79,13 +79,16 @@ impl Doctor<'_> {
             return self.find("vault", Verdict::Note, "there are no steps yet; `snapfork snap` takes the first");
         }
         let (access, progress) = (Access::unless(self.dry_run), self.progress);
-        self.attempt("vault", |doctor| doctor.timeline_ref(&project));
+        if self.attempt("vault", |doctor| doctor.timeline_ref(&project)) != Some(true) {
+            return;
+        }
         let Some(mut workspace) =
             self.attempt("vault", |_| Workspace::with_settings(project.clone(), settings, access, progress))
         else {
             return;
         };
         self.attempt("vault", |doctor| doctor.vault(&mut workspace));
+        self.attempt("repository", |doctor| doctor.repository(&workspace));
         self.attempt("repository", |doctor| doctor.broken_refs(&workspace));
         self.attempt("interrupted work", |doctor| doctor.interrupted(&mut workspace));
         self.attempt("hidden ref", |doctor| doctor.hidden_ref(&workspace));
@@ -124,8 +127,9 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    /// A timeline whose ref is damaged is found again through its table.
-    fn timeline_ref(&mut self, project: &Project) -> Result<()> {
+    /// A timeline whose ref is damaged is found again through its table. Returns whether it can be
+    /// read now, as the other checks need.
+    fn timeline_ref(&mut self, project: &Project) -> Result<bool> {
         let (vault, worktree) = (crate::vault::Vault::open(project)?, &project.identity.worktree);
         let objects = crate::vault::objects::Objects::for_reading(&vault, Vec::new());
         let is_lost = Timeline::open(&vault, worktree, &objects).map_or(true, |timeline| timeline.is_empty());
@@ -137,8 +141,9 @@ impl Doctor<'_> {
                 Verdict::Repaired,
                 format!("the timeline's ref was damaged, and leads to step {step} again"),
             );
+            return Ok(!self.dry_run);
         }
-        Ok(())
+        Ok(true)
     }
 
     fn vault(&mut self, workspace: &mut Workspace) -> Result<()> {
@@ -189,6 +194,18 @@ impl Doctor<'_> {
             Verdict::Problem,
             format!("{what}, so {which} cannot be restored whole; the next snapshot reads every file afresh"),
         );
+        Ok(())
+    }
+
+    fn repository(&mut self, workspace: &Workspace) -> Result<()> {
+        if recover::is_lost(workspace)? {
+            let root = text::path_word(&workspace.project.root);
+            self.find(
+                "repository",
+                Verdict::Problem,
+                format!("it is lost or damaged: `snapfork recover {root}` rebuilds it"),
+            );
+        }
         Ok(())
     }
 
@@ -266,6 +283,7 @@ impl Doctor<'_> {
             Some(false) => {
                 if !self.dry_run {
                     workspace.with_publisher(|publisher| publisher.withdraw())?;
+                    republish(workspace)?;
                 }
                 self.find(
                     "hidden ref",
@@ -276,4 +294,11 @@ impl Doctor<'_> {
         }
         if self.dry_run || !workspace.settings.publish { Ok(()) } else { workspace.publish_now() }
     }
+}
+
+/// Publishing trusts any tree that the repository has, and one of those may have lost a file.
+fn republish(workspace: &Workspace) -> Result<()> {
+    let Some(repo) = workspace.project.repo().filter(|_| workspace.settings.publish) else { return Ok(()) };
+    workspace.publish_now()?;
+    repo.resolve_ref(publish::REF)?.map_or(Ok(()), |tip| workspace.git_writer().mend(&repo, tip))
 }

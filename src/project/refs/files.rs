@@ -10,7 +10,7 @@ use std::{
 
 use gix::{ObjectId, bstr::ByteSlice};
 
-use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, is_per_worktree};
+use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of, is_per_worktree};
 use crate::{
     base::{
         self, durable,
@@ -21,10 +21,6 @@ use crate::{
 };
 
 pub struct Files;
-
-fn dir_of<'a>(repo: &'a Repo, name: &[u8]) -> &'a Path {
-    if is_per_worktree(name) { &repo.git_dir } else { &repo.common_dir }
-}
 
 fn ref_path(repo: &Repo, name: &[u8]) -> PathBuf {
     dir_of(repo, name).join(path::os(name))
@@ -47,6 +43,11 @@ fn dirs_in(dir: PathBuf) -> Vec<PathBuf> {
 fn log_line(old: Option<ObjectId>, entry: &LogEntry) -> Vec<u8> {
     let ids = format!("{} {} ", old.unwrap_or(entry.id.kind().null()), entry.id);
     [ids.as_bytes(), &entry.signature, b"\t", &entry.message, b"\n"].concat()
+}
+
+fn log_lines(old: Option<ObjectId>, entries: &[LogEntry]) -> Vec<u8> {
+    let olds = [old].into_iter().chain(entries.iter().map(|entry| Some(entry.id)));
+    olds.zip(entries).flat_map(|(old, entry)| log_line(old, entry)).collect()
 }
 
 fn parse_log_line(line: &[u8]) -> Option<LogEntry> {
@@ -167,10 +168,10 @@ impl Backend for Files {
         lock.commit()
     }
 
-    fn append(&self, locker: &Locker, name: &str, entry: &LogEntry) -> Result<()> {
-        let repo = locker.repo();
-        let lock = locker.lock(&ref_path(repo, name.as_bytes()), &Target::Id(entry.id).line())?;
-        append_line(&log_path(repo, name.as_bytes()), &log_line(repo.resolve_ref(name)?, entry))?;
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
+        let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return Ok(()) };
+        let lock = locker.lock(&ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
+        append_line(&log_path(repo, name.as_bytes()), &log_lines(repo.resolve_ref(name)?, entries))?;
         lock.commit()
     }
 
@@ -180,10 +181,8 @@ impl Backend for Files {
         let mut entries = if name == STASH { repo.stashes()? } else { self.log(repo, name)? };
         edit(&mut entries);
         let Some(tip) = entries.last() else { return delete(locker, name.as_bytes()) };
-        let olds = [None].into_iter().chain(entries.iter().map(|entry| Some(entry.id)));
-        let text: Vec<u8> = olds.zip(&entries).flat_map(|(old, entry)| log_line(old, entry)).collect();
         let log = log_path(repo, name.as_bytes());
-        locker.replace(&log, &text)?;
+        locker.replace(&log, &log_lines(None, &entries))?;
         durable::sync_parent(&log)?;
         lock.write(&Target::Id(tip.id).line())?;
         lock.commit()
@@ -203,6 +202,10 @@ impl Backend for Files {
             }
         }
         if packed.is_empty() { Ok(()) } else { locker.replace(&repo.common_dir.join("packed-refs"), &packed) }
+    }
+
+    fn guarded_by(&self, repo: &Repo, name: &[u8]) -> Vec<PathBuf> {
+        vec![ref_path(repo, name), repo.common_dir.join("packed-refs")]
     }
 
     fn own_sources(&self, repo: &Repo) -> Vec<PathBuf> {

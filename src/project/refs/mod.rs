@@ -3,7 +3,10 @@
 mod files;
 mod reftable;
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use gix::{
     ObjectId,
@@ -14,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::{Locker, repo::Repo};
 use crate::base::{
     codec::{self, Coded},
-    error::{Context, Result},
+    error::{Context, Result, ensure},
 };
 
 pub const STASH: &str = "refs/stash";
@@ -102,6 +105,10 @@ pub fn is_per_worktree(name: &[u8]) -> bool {
     !name.starts_with(b"refs/") || WORKTREE_PREFIXES.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
+fn dir_of<'a>(repo: &'a Repo, name: &[u8]) -> &'a Path {
+    if is_per_worktree(name) { &repo.git_dir } else { &repo.common_dir }
+}
+
 /// Whether the ref only mirrors another repository's.
 pub fn is_remote(name: &[u8]) -> bool {
     name.starts_with(b"refs/remotes/") || name.starts_with(b"refs/prefetch/")
@@ -122,10 +129,12 @@ trait Backend {
     /// Oldest first.
     fn log(&self, repo: &Repo, name: &str) -> Result<Vec<LogEntry>>;
     fn set(&self, locker: &Locker, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()>;
-    fn append(&self, locker: &Locker, name: &str, entry: &LogEntry) -> Result<()>;
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()>;
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()>;
     /// Makes the files that hold refs in a new Git directory, and sets `refs`, HEAD among them.
     fn create(&self, locker: &Locker, refs: &Refs) -> Result<()>;
+    /// The files that must be locked to change the ref.
+    fn guarded_by(&self, repo: &Repo, name: &[u8]) -> Vec<PathBuf>;
     fn own_sources(&self, repo: &Repo) -> Vec<PathBuf>;
     fn shared_sources(&self, repo: &Repo) -> Vec<PathBuf>;
 }
@@ -168,6 +177,9 @@ impl Repo {
 
     /// HEAD, and the refs of an operation in progress.
     pub fn own_refs(&self) -> Result<Refs> {
+        // Either loss would have us misread the refs that are left.
+        ensure!(self.common_dir.join("config").exists(), "its configuration is gone");
+        ensure!(self.config()?.reftable == self.is_reftable(), "its refs are not where its configuration says");
         let mut refs = self.backend().list_own(self)?;
         refs.insert("HEAD".into(), self.head()?);
         Ok(refs)
@@ -190,7 +202,12 @@ impl Repo {
 
     /// The files that change when [`Self::own_refs`] does.
     pub fn own_ref_sources(&self) -> Vec<PathBuf> {
-        self.backend().own_sources(self)
+        [self.backend().own_sources(self), vec![self.common_dir.join("config")]].concat()
+    }
+
+    /// The files whose locks keep the ref from being changed.
+    pub fn ref_guards(&self, name: &[u8]) -> Vec<PathBuf> {
+        self.backend().guarded_by(self, name)
     }
 
     /// The files that change when [`Self::shared_refs`] or [`Self::stashes`] does.
@@ -215,9 +232,9 @@ impl Locker<'_> {
         self.repo().backend().set(self, name, old, new, why)
     }
 
-    /// Points `name` at the entry's object and adds the entry to its log.
-    pub fn append_log(&self, name: &str, entry: &LogEntry) -> Result<()> {
-        self.repo().backend().append(self, name, entry)
+    /// Adds the entries to the log of `name`, and points the ref at the last.
+    pub fn append_log(&self, name: &str, entries: &[LogEntry]) -> Result<()> {
+        self.repo().backend().append(self, name, entries)
     }
 
     /// Edits the log of `name` and points the ref at the last entry. With none left, both go.

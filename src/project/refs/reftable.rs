@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use gix::{ObjectId, bstr::ByteSlice};
 
-use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES};
+use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of};
 use crate::{
     base::{
         error::{Result, ensure},
@@ -38,6 +38,18 @@ fn ask(repo: &Repo, args: &[&str], name: &[u8]) -> Result<Option<Vec<u8>>> {
     let output = git(repo, args).arg(path::os(name)).output()?;
     ensure!(matches!(output.status.code(), Some(0 | 1)), "git failed: {}", text::escape(output.stderr.trim()));
     Ok(output.status.success().then(|| output.stdout.trim_end().to_owned()))
+}
+
+fn append_one(repo: &Repo, name: &str, entry: &LogEntry) -> Result<()> {
+    let mut command = git(repo, &["update-ref", "--create-reflog"]);
+    if !entry.message.is_empty() {
+        command.arg("-m").arg(path::os(&entry.message));
+    }
+    if let Ok(who) = gix::actor::SignatureRef::from_bytes(&entry.signature) {
+        command.env("GIT_COMMITTER_NAME", path::os(who.name)).env("GIT_COMMITTER_EMAIL", path::os(who.email));
+        command.env("GIT_COMMITTER_DATE", format!("@{}", who.time));
+    }
+    git::run(command.args([name, &entry.id.to_string()]), b"").map(drop)
 }
 
 impl Backend for Reftable {
@@ -93,16 +105,8 @@ impl Backend for Reftable {
         git::run(&mut command, b"").map(drop)
     }
 
-    fn append(&self, locker: &Locker, name: &str, entry: &LogEntry) -> Result<()> {
-        let mut command = git(locker.repo(), &["update-ref", "--create-reflog"]);
-        if !entry.message.is_empty() {
-            command.arg("-m").arg(path::os(&entry.message));
-        }
-        if let Ok(who) = gix::actor::SignatureRef::from_bytes(&entry.signature) {
-            command.env("GIT_COMMITTER_NAME", path::os(who.name)).env("GIT_COMMITTER_EMAIL", path::os(who.email));
-            command.env("GIT_COMMITTER_DATE", format!("@{}", who.time));
-        }
-        git::run(command.args([name, &entry.id.to_string()]), b"").map(drop)
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| append_one(locker.repo(), name, entry))
     }
 
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()> {
@@ -127,7 +131,7 @@ impl Backend for Reftable {
                 git::run(git(repo, &["reflog", "delete", "--updateref", "--rewrite"]).args(batch), b"")?;
             }
         }
-        new[kept..].iter().try_for_each(|entry| self.append(locker, name, entry))
+        self.append(locker, name, &new[kept..])
     }
 
     fn create(&self, locker: &Locker, refs: &Refs) -> Result<()> {
@@ -144,6 +148,10 @@ impl Backend for Reftable {
         let mut commands = Vec::new();
         for (name, target) in refs {
             match target {
+                // Git refuses one transaction for both HEAD and the branch that it is leaving.
+                Target::Id(id) if name == "HEAD" => {
+                    git::run(&mut git(repo, &["update-ref", "--no-deref", "HEAD", &id.to_string()]), b"")?;
+                }
                 Target::Id(id) => {
                     commands.extend([b"update ", name.as_slice(), format!("\0{id}\0\0").as_bytes()].concat())
                 }
@@ -155,8 +163,12 @@ impl Backend for Reftable {
         git::run(&mut git(repo, &["update-ref", "--no-deref", "-z", "--stdin"]), &commands).map(drop)
     }
 
+    fn guarded_by(&self, repo: &Repo, name: &[u8]) -> Vec<PathBuf> {
+        vec![dir_of(repo, name).join("reftable/tables.list")]
+    }
+
     fn own_sources(&self, repo: &Repo) -> Vec<PathBuf> {
-        vec![repo.git_dir.join("reftable/tables.list"), repo.git_dir.join("HEAD")]
+        vec![repo.git_dir.join("reftable"), repo.git_dir.join("reftable/tables.list"), repo.git_dir.join("HEAD")]
     }
 
     fn shared_sources(&self, repo: &Repo) -> Vec<PathBuf> {
