@@ -5,7 +5,7 @@
 //! WAL mode they freeze the database and keep the log append-only, and block no writer. In rollback
 //! mode they do block writers, so they are taken only after a copy without them has failed.
 
-use std::{fs::File, os::unix::fs::FileExt, time::Duration};
+use std::{fs::File, io::Read, os::unix::fs::FileExt, time::Duration};
 
 use super::{
     node::{Dir, Marks, Node},
@@ -26,6 +26,8 @@ const SHARED_RANGE: (i64, i64) = (0x4000_0002, 510);
 /// The first two read locks in the `-shm`. A checkpoint needs one, and restarting the log the other.
 const READ_MARKS: (i64, i64) = (123, 2);
 const ATTEMPTS: usize = 5;
+/// Twice the size at which SQLite normally starts its log over.
+const LONG_LOG: u64 = 8 << 20;
 
 pub fn is_database(file: &File) -> bool {
     let mut magic = [0; 16];
@@ -41,6 +43,20 @@ pub fn database_of(name: &[u8]) -> Option<&[u8]> {
 fn lock(file: &File, (start, len): (i64, i64)) -> bool {
     let attempt = || platform::try_read_lock(file, start, len).then_some(());
     work::retry(Duration::from_millis(500), Duration::from_micros(200), attempt).is_some()
+}
+
+/// How much of the log is in use, by the `-shm`, which begins with two copies of one header.
+fn live_length(shm: &File) -> Option<u64> {
+    let mut headers = [0; 96];
+    shm.read_exact_at(&mut headers, 0).ok()?;
+    let (header, copy) = headers.split_at(48);
+    let page_size = match u16::from_ne_bytes([header[14], header[15]]) {
+        1 => 1 << 16,
+        size => u64::from(size),
+    };
+    let frames = u64::from(u32::from_ne_bytes(header[16..20].try_into().ok()?));
+    let is_set_up = header[12] == 1;
+    (header == copy && is_set_up).then_some(32 + frames * (24 + page_size))
 }
 
 impl<'a> Scan<'a> {
@@ -108,6 +124,17 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
+    fn read_start(&self, log: &File, node: &mut Node, length: u64) -> Result<Result<Body, Failure>> {
+        if length > self.policy.limits.max_file_size.as_u64() && !node.is(Marks::INCLUDED) {
+            return Ok(Err(Some(Reason::TooLarge)));
+        }
+        self.note_stamp(node, Stamp::of(log)?);
+        // These are not all of its bytes, so its stamp must not vouch for them.
+        node.marks |= Marks::RACY;
+        let content = self.capture.objects.put_stream(&mut log.take(length), length)?;
+        Ok(content.map(Body::File).ok_or(Some(Reason::Changing)))
+    }
+
     fn read_together(&self, nodes: [&mut Node; 3], dir: &[u8], insist: bool) -> Result<Result<(), Failure>> {
         let paths = nodes.each_ref().map(|node| path::join(dir, &node.name));
         let database = match self.open_file(&paths[0]) {
@@ -117,9 +144,16 @@ impl<'a> Scan<'a> {
         let open_shm = || self.open_file(&[paths[0].as_slice(), SHARED_MEMORY.as_bytes()].concat()).ok();
         let mut version = [0];
         let is_wal = database.read_exact_at(&mut version, 18).is_ok() && version == [2];
+        // An open log never shrinks, and grows while we hold the locks. Reading all of it each time
+        // would hold them ever longer. Only a process that has it open keeps the `-shm` true.
+        let log = path::on_disk(&self.capture.project.root, &paths[2]);
+        let is_long = Stamp::of_path(&log).is_ok_and(|log| log.size > LONG_LOG) && platform::is_open_elsewhere(&log);
         let is_shared = (insist || is_wal && open_shm().is_some()) && lock(&database, SHARED_RANGE);
         let shm = (is_wal && is_shared).then(open_shm).flatten();
         let is_locked = if is_wal { shm.as_ref().is_some_and(|shm| lock(shm, READ_MARKS)) } else { is_shared };
+
+        let live =
+            shm.as_ref().filter(|_| is_locked && is_long && !self.capture.objects.is_preview()).and_then(live_length);
 
         let mut read = Vec::new();
         for (node, path) in nodes.into_iter().zip(&paths) {
@@ -135,7 +169,10 @@ impl<'a> Scan<'a> {
             let body = match (&file, known) {
                 (None, _) => Err(None),
                 (_, Some(body)) => Ok(body),
-                (Some(file), None) => self.read_once(file, node, path)?,
+                (Some(file), None) => match live.filter(|_| *path == paths[2]) {
+                    Some(length) => self.read_start(file, node, length)?,
+                    None => self.read_once(file, node, path)?,
+                },
             };
             match body {
                 // Under the lock the database is whole, and a rollback journal only repeats it.
