@@ -109,7 +109,8 @@ impl Isolation<'_> {
         if here.is_linked() && is_unshared && !lineage.is_in_process {
             return Ok(None);
         }
-        if lineage.worktree.is_none() && !lineage.is_in_process {
+        // Only a session that can enter a worktree can be anywhere but in its launch directory.
+        if lineage.worktree.is_none() && !lineage.is_in_process && self.client.entry_tool().is_some() {
             self.reply.alerts.push(format!(
                 "the parent session's worktree is not known, so this fork is of the launch directory, {}",
                 text::path(&here.root)
@@ -127,7 +128,8 @@ impl Isolation<'_> {
         let call = if let What::Before(call) = &self.event.what { Some(call) } else { None };
         let Some(fork) = &binding.live_fork().map(Path::to_owned) else {
             // A failure is tried again once a turn, and a fork that was removed is replaced when it is needed.
-            if !begins_turn && !(binding.fork.is_some() && call.is_some_and(Call::can_write)) {
+            let is_due = begins_turn || binding.fork.is_some() && call.is_some_and(Call::can_write);
+            if !is_due {
                 return Ok(binding);
             }
             let first = binding.forbidden.first().filter(|parent| parent.is_dir());
@@ -265,7 +267,7 @@ impl Isolation<'_> {
             }
             What::After { call: Call { action: Action::Enter(_), .. }, outcome: Some(_), .. }
             | What::Stop { interrupted: false, .. }
-                if is_outside && fork.is_some() =>
+                if is_outside && fork.is_some() && self.client.entry_tool().is_some() =>
             {
                 self.reply.alerts.push(format!(
                     "this forked session has not entered its worktree, and cannot write until it does. {}",

@@ -134,11 +134,13 @@ impl Bring<'_> {
             }
         };
         let index_of = |tree: ObjectId| -> Result<RepoState> {
-            let index = objects.put_index(&mut Index::from_state(State::from_tree(
-                &tree,
-                &repo.objects,
-                Default::default(),
-            )?))?;
+            // Git knows the empty tree without storing it.
+            let mut index = if tree.is_empty_tree() {
+                Index::empty(tree.kind())
+            } else {
+                Index::from_state(State::from_tree(&tree, &repo.objects, Default::default())?)
+            };
+            let index = objects.put_index(&mut index)?;
             Ok(RepoState { index, ..ours.clone() })
         };
         let (before, after) = (index_of(our_tree)?, index_of(tree)?);

@@ -62,14 +62,13 @@ fn meetings(workspace: &Workspace, fork: &Fork) -> Result<Vec<Meeting>> {
             if step.step < fork.step {
                 break;
             }
-            match &step.cause.merged {
-                _ if step.cause.kind == Kind::Restore => restores.push(step.state.files),
-                Some(merged) if merged.fork == fork.worktree && step.cause.outcome.is_none() => {
-                    if !is_restored_away(objects, &timeline, (at, &step), &restores)? {
-                        meetings.push(Meeting { step: step.step, kind: step.cause.kind, files: merged.base });
-                    }
-                }
-                _ => {}
+            if step.cause.kind == Kind::Restore {
+                restores.push(step.state.files);
+            } else if let Some(merged) = step.cause.merged.as_ref().filter(|merged| merged.fork == fork.worktree)
+                && step.cause.outcome.is_none()
+                && !is_restored_away(objects, &timeline, (at, &step), &restores)?
+            {
+                meetings.push(Meeting { step: step.step, kind: step.cause.kind, files: merged.base });
             }
         }
     }

@@ -36,6 +36,12 @@ pub struct Dropped {
 /// `here` is any worktree of the project, opened for reading.
 pub fn drop_fork(here: &Workspace, fork: &Fork, force: bool, access: Access) -> Result<Dropped> {
     let parent = super::parent_of(here, fork)?;
+    // The rest is done from the fork, which must be able to find a parent that was moved.
+    if access == Access::Write
+        && here.sibling(&parent.identity.worktree)?.is_some_and(|known| known.root != parent.root)
+    {
+        parent.register()?;
+    }
     let settings = Settings::load(&parent.root)?;
     let mut workspace = Workspace::with_settings(
         super::project_of(here, fork),

@@ -72,6 +72,8 @@ pub fn open<'p>(workspace: &Workspace<'p>, fork: &Fork, access: Access) -> Resul
 pub fn parent_of(workspace: &Workspace, fork: &Fork) -> Result<Project> {
     match workspace.vault.fork(&fork.parent)? {
         Some(parent) if parent.phase != Phase::Live => parent_of(workspace, &parent),
+        // If it was moved, the vault may not know yet.
+        _ if fork.parent == workspace.project.identity.worktree => Ok(workspace.project.clone()),
         _ => Ok(workspace
             .sibling(&fork.parent)?
             .ok_or_else(|| refuse(format!("the parent of fork {} is unknown", fork.name)))?),

@@ -1,6 +1,6 @@
 //! `fork -- CMD`, set-up and tear-down commands, and `cd`.
 
-use crate::support::Project;
+use crate::support::{BINARY, Project, Ran, agent::fixture};
 
 const COMMANDS: &str = r#"[fork]
 setup = ['echo "$SNAPFORK_FORK $SNAPFORK_PORT" >ready; echo noise']
@@ -33,6 +33,9 @@ fn claude_takes_the_latest_conversation_along() {
     assert_eq!(arguments("fork -- claude"), "");
     project.session("older").prompt("one");
     project.session("newer").prompt("two");
+    let mut other_client = fixture("codex/UserPromptSubmit");
+    other_client["cwd"] = project.root.to_str().into();
+    Ran::of(project.command(BINARY).args(["hook", "codex"]), other_client.to_string().as_bytes()).exits(0);
     assert_eq!(arguments("fork -- claude -p go"), "--resume newer --fork-session -p go");
     assert_eq!(arguments("fork -- claude --continue --fork-session"), "--resume newer --fork-session");
     assert_eq!(arguments("fork -- claude --resume older"), "--fork-session --resume older");

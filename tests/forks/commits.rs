@@ -90,3 +90,11 @@ fn commits_come_into_a_sparse_checkout() {
     project.snapfork("merge w --commit");
     assert_eq!(project.sh("git show HEAD:in/f; git status --porcelain; git ls-files -t"), "2\nH in/f\nS out/f");
 }
+
+#[test]
+fn a_forks_commits_can_be_the_parents_first() {
+    let project = Project::unborn();
+    project.fork("w").sh("echo 1 >f; git add f; git commit -qm first");
+    project.snapfork("merge w --commit");
+    assert_eq!(project.sh("git log --format=%s main; git status --porcelain"), "first");
+}

@@ -48,3 +48,18 @@ fn a_fork_that_git_moved_is_still_found() {
     project.snapfork("merge w --drop");
     assert!(project.read("a") == "2\n" && !project.exists("../moved"));
 }
+
+#[test]
+fn the_forks_of_a_moved_project_can_be_merged_and_dropped() {
+    for repair in ["git worktree repair", "snapfork forks 2>&1 | grep 'git worktree repair'"] {
+        let old = Project::basic();
+        old.fork("w").sh("echo 2 >a; snapfork snap");
+        old.fork("idle");
+        old.sh("mv ../app ../renamed");
+        let project = old.at(old.base.join("renamed"));
+        project.sh(repair);
+        project.snapfork("drop idle");
+        project.snapfork("merge w --drop");
+        assert_eq!(project.sh("cat a; git worktree list | wc -l | xargs"), "2\n1");
+    }
+}

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use snapfork::{
     base::error::Refusal,
     fork::{self, drop::Dropped, list},
@@ -32,7 +34,8 @@ impl Args {
                 .map(|standing| standing.fork)
                 .collect()
         } else {
-            self.names.iter().map(|name| fork::find(&here, name)).collect::<Result<Vec<_>>>()?
+            let names: BTreeSet<_> = self.names.iter().collect();
+            names.into_iter().map(|name| fork::find(&here, name)).collect::<Result<Vec<_>>>()?
         };
         let (mut answers, mut is_done) = (Vec::new(), true);
         for fork in &forks {

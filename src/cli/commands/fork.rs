@@ -58,7 +58,7 @@ impl Args {
             .activity
             .sessions
             .iter()
-            .filter(|(_, session)| session.prompt.is_some())
+            .filter(|(_, session)| session.prompt.is_some() && session.client == "claude")
             .max_by_key(|(_, session)| session.last_seen);
         let session =
             app.session().or(spoken.map(|(id, _)| id.clone())).filter(|_| handoff.is_none() && self.from.is_none());

@@ -48,6 +48,9 @@ impl Args {
                 )),
             }
         }
+        if standings.iter().any(|standing| standing.health == Health::Orphaned) {
+            app.ui.hint("if the project was moved, `git worktree repair` reconnects its forks");
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
