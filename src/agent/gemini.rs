@@ -104,7 +104,7 @@ impl Client for Gemini {
             file: install::settings_dir("GEMINI_CLI_HOME", "")?.join(".gemini/settings.json"),
             groups,
             preamble: &[],
-            reminder: None,
+            reminder: Some("trust the project's folder when `gemini` asks"),
         }))
     }
 

@@ -222,3 +222,18 @@ fn init_warns_if_the_agent_has_hooks_turned_off() {
     home.write(CLAUDE, r#"{"disableAllHooks": true}"#);
     project.snapfork("init").says("`disableAllHooks` turns them off");
 }
+
+#[test]
+fn init_warns_of_a_file_that_the_agent_itself_cannot_read() {
+    let (project, home) = machine();
+    let forms =
+        [("a byte-order mark", "\u{feff}{}"), ("comments", "{} // mine"), ("a trailing comma", "{\"a\": [1,]}")];
+    let rejected = [[false, true, true], [true, true, true], [false, false, false], [true, false, true]];
+    for ((agent, file), rejected) in JSON_FILES.into_iter().zip(rejected) {
+        for ((form, text), is_rejected) in forms.into_iter().zip(rejected) {
+            home.write(file, text);
+            let warning = project.snapfork(&format!("init --agent {agent}")).stderr;
+            assert_eq!(warning.contains(form), is_rejected, "{agent}, {form}: {warning}");
+        }
+    }
+}

@@ -3,7 +3,10 @@
 
 use std::path::{Path, PathBuf};
 
-use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
+use jsonc_parser::{
+    ParseOptions,
+    cst::{CstInputValue, CstNode, CstObject, CstRootNode},
+};
 use serde_json::Value;
 
 use super::Installer;
@@ -58,10 +61,12 @@ impl JsonHooks {
 
     fn parse(&self, text: &str) -> Result<(CstRootNode, CstObject)> {
         // Comments and trailing commas only: what no client would read is no file to add to.
-        let options = jsonc_parser::ParseOptions {
+        let options = ParseOptions {
             allow_loose_object_property_names: false,
             allow_missing_commas: false,
             allow_single_quoted_strings: false,
+            allow_hexadecimal_numbers: false,
+            allow_unary_plus_numbers: false,
             ..Default::default()
         };
         let root = CstRootNode::parse(text::without_bom(text), &options).map_err(|error| self.refusal(error))?;
@@ -71,6 +76,27 @@ impl JsonHooks {
             return Err(self.refusal("it has `hooks` twice"));
         }
         Ok((root, top))
+    }
+
+    /// What `text` has beyond plain JSON that we can edit, but that its client was seen to reject.
+    fn unreadable_form(&self, text: &str) -> Option<&'static str> {
+        let (takes_bom, takes_comments) = match self.client {
+            "claude" => (true, false),
+            "codex" => (false, false),
+            "gemini" => (false, true),
+            _ => return None,
+        };
+        let json = text::without_bom(text);
+        let rejects = |allow_comments, allow_trailing_commas| {
+            let options = ParseOptions { allow_comments, allow_trailing_commas, ..Default::default() };
+            CstRootNode::parse(json, &options).is_err()
+        };
+        let forms = [
+            ("a byte-order mark", !takes_bom && json != text),
+            ("comments", rejects(takes_comments, true)),
+            ("a trailing comma", rejects(true, false)),
+        ];
+        forms.into_iter().find(|(_, is_rejected)| *is_rejected).map(|(form, _)| form)
     }
 
     fn settings(&self, text: &str) -> Value {
@@ -191,13 +217,16 @@ impl Installer for JsonHooks {
         plugins.any(|(name, is_on)| name.starts_with("snapfork@") && is_on == true)
     }
 
-    fn turned_off_by(&self, text: &str) -> Option<&'static str> {
+    fn obstacle(&self, text: &str) -> Option<String> {
+        if let Some(form) = self.unreadable_form(text) {
+            return Some(format!("the agent cannot read {} as long as it has {form}", text::path(&self.file)));
+        }
         let settings = self.settings(text);
         let switches = [
             ("disableAllHooks", settings["disableAllHooks"] == true),
             ("hooksConfig.enabled", settings["hooksConfig"]["enabled"] == false),
         ];
-        switches.into_iter().find(|(_, is_off)| *is_off).map(|(name, _)| name)
+        switches.into_iter().find(|(_, is_off)| *is_off).map(|(name, _)| format!("`{name}` turns them off"))
     }
 
     fn reminder(&self) -> Option<&'static str> {

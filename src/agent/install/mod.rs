@@ -37,8 +37,8 @@ pub trait Installer {
     fn has_plugin(&self, _text: &str) -> bool {
         false
     }
-    /// The setting in `text` that keeps any hook from running.
-    fn turned_off_by(&self, _text: &str) -> Option<&'static str> {
+    /// What in `text` keeps the client from running any hook.
+    fn obstacle(&self, _text: &str) -> Option<String> {
         None
     }
     /// What the user must still do.
@@ -59,7 +59,7 @@ pub enum Changed {
 pub enum Health {
     Absent,
     Installed,
-    /// Some are missing, or they run a program that is gone.
+    /// Some are missing, or something keeps them from running.
     Broken(String),
 }
 
@@ -183,7 +183,7 @@ fn check(installer: &dyn Installer) -> Result<Health> {
         Some(program) if installer.add(Some(&text), &program)? != text => {
             Some("some are missing or out of date".into())
         }
-        _ => installer.turned_off_by(&text).map(|setting| format!("`{setting}` turns them off")),
+        _ => installer.obstacle(&text),
     };
     Ok(fault.map_or(Health::Installed, Health::Broken))
 }
