@@ -140,3 +140,23 @@ fn hooks_work_from_a_path_with_spaces_and_quotes() {
         assert_eq!(labels(&agent.project), ["Bash: rm notes"]);
     });
 }
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn the_brief_comes_again_after_compact_and_clear() {
+    offline(|| {
+        let agent = claude();
+        let terminal = agent.terminal("claude --permission-mode default");
+        terminal.wait_for("for shortcuts");
+        for (command, how) in [("/compact", "compacted"), ("/clear", "cleared")] {
+            terminal.run(&format!("not yet {how}"), &format!("not yet {how}"), []);
+            terminal.wait_until("the end of the turn", |screen| !screen.contains("to interrupt"));
+            agent.project.snapfork(&format!("task set --goal 'the goal once {how}'"));
+            terminal.enter(command);
+            terminal.wait_until(how, |_| agent.project.snapfork("log --notes").stdout.contains(&format!("({how})")));
+            terminal.wait_until("the prompt", |screen| !screen.contains("to interrupt"));
+            terminal.run(&format!("now {how}"), &format!("now {how}"), []);
+            agent.model.assert_heard(&format!("the goal once {how}"));
+        }
+    });
+}

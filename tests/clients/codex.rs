@@ -25,11 +25,15 @@ fn codex() -> Agent {
     agent.project.write(agent.project.home().join(".codex/config.toml"), settings);
     agent.init().says("trust them");
     let terminal = agent.terminal("codex");
-    terminal.wait_for("2. Trust all and continue");
-    terminal.choose("› 2.");
     let trusted =
         || agent.project.read(agent.project.home().join(".codex/config.toml")).matches("trusted_hash").count();
-    terminal.wait_until("the hooks to be trusted", |_| trusted() == 7);
+    // The dialog can miss a key while it opens.
+    terminal.wait_until("the hooks to be trusted", |screen| {
+        if screen.contains("2. Trust all") {
+            terminal.press(if screen.contains("› 2.") { "Enter" } else { "2" });
+        }
+        trusted() == 7
+    });
     terminal.close();
     agent
 }

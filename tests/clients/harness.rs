@@ -24,31 +24,34 @@ pub fn offline(test: impl FnOnce()) {
 /// As [`offline`], but as the user `nobody` if it would be root.
 pub fn offline_without_root(test: impl FnOnce()) {
     // The build may lie in root's home, so the user keeps the right to read it.
-    let nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups \
-        --inh-caps=+dac_read_search --ambient-caps=+dac_read_search";
-    let launcher: Vec<_> = nobody.split(' ').filter(|_| rustix::process::geteuid().is_root()).collect();
-    run_again(&launcher, test);
+    let reader = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"];
+    run_again(&[&["--reuid=65534", "--regid=65534", "--clear-groups"][..], &reader].concat(), test);
 }
 
-fn run_again(launcher: &[&str], test: impl FnOnce()) {
+/// `for_root` are options of `setpriv`.
+fn run_again(for_root: &[&str], test: impl FnOnce()) {
     if std::env::var_os(INSIDE).is_some() {
         return test();
     }
     let mut command = Command::new("timeout");
     command.args(["--signal=KILL", "600", "unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-    if !rustix::process::geteuid().is_root() {
+    let privileges = if rustix::process::geteuid().is_root() {
+        for_root
+    } else {
         command.args(["--map-current-user", "--keep-caps"]);
-    }
+        &["--inh-caps=-all", "--ambient-caps=-all"]
+    };
     // The shell stays as process 1, to reap orphans. Claude Code's daemon has a fixed place for its
     // sockets, which is covered so that the test cannot meet the daemon of whoever runs it.
     let script = r#"set -e
         PATH=$PATH:/usr/sbin:/sbin ip link set lo up
         mkdir -p -m 700 "/tmp/cc-daemon-$EUID"
         mount -t tmpfs -o mode=700 none "/tmp/cc-daemon-$EUID"
-        "$@" || exit"#;
-    command.args(["bash", "-c", script, "bash"]).args(launcher).arg(std::env::current_exe().unwrap());
+        setpriv "$@" || exit"#;
+    command.args(["bash", "-c", script, "bash"]).args(privileges).arg(std::env::current_exe().unwrap());
     command.args(["--ignored", "--exact", std::thread::current().name().unwrap()]).env(INSIDE, "1");
-    Ran::of(&mut command, b"").exits(0).says("1 passed");
+    // The path of a socket must be short, and any user must be able to write there.
+    Ran::of(command.env("TMPDIR", "/tmp"), b"").exits(0).says("1 passed");
 }
 
 /// The program that an environment variable names. `PATH` is never searched for a client.
@@ -218,20 +221,6 @@ impl Terminal<'_> {
 
     pub fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);
-    }
-
-    /// Moves down a menu until the screen shows `selected`, and confirms.
-    #[track_caller]
-    pub fn choose(&self, selected: &str) {
-        self.wait_until(selected, |screen| {
-            let is_there = screen.contains(selected);
-            if !is_there {
-                self.press("Down");
-                std::thread::sleep(Duration::from_secs(1));
-            }
-            is_there
-        });
-        self.press("Enter");
     }
 
     pub fn close(self) {
