@@ -1,18 +1,13 @@
 //! Claude Code.
 
-use std::{
-    ffi::OsString,
-    io::Write,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsString, io::Write, os::unix::ffi::OsStrExt, path::Path};
 
 use serde_json::{Map, Value, json};
 
 use super::{
     Client,
-    event::{Action, Call, Event, Reply, Source, What},
-    install::{Installer, JsonHooks},
+    event::{Action, Call, Event, Reply, What},
+    install::{self, Installer, JsonHooks},
     payload::Object,
 };
 use crate::{
@@ -117,13 +112,7 @@ impl Client for Claude {
         let fields = Object::parse(input)?;
         let name = fields.require("hook_event_name")?;
         let what = match name.as_str() {
-            "SessionStart" => What::SessionStart(match fields.text("source").as_deref() {
-                Some("resume") => Source::Resumed,
-                Some("fork") => Source::Forked,
-                Some("clear") => Source::Cleared,
-                Some("compact") => Source::Compacted,
-                _ => Source::New,
-            }),
+            "SessionStart" => What::SessionStart(super::source(&fields)),
             "SessionEnd" => What::SessionEnd,
             "UserPromptSubmit" => match fields.text("prompt").unwrap_or_default() {
                 note if note.starts_with("<task-notification>") => {
@@ -188,14 +177,12 @@ impl Client for Claude {
     }
 
     fn installer(&self) -> Result<Box<dyn Installer>> {
-        let dir: PathBuf = home::env_path("CLAUDE_CONFIG_DIR")
-            .or_else(|| Some(home::user_home()?.join(".claude")))
-            .context("HOME is not set")?;
+        let dir = install::settings_dir("CLAUDE_CONFIG_DIR", ".claude")?;
         // Not `args`: a client that reads these settings and lacks it would run a bare `snapfork`,
         // whose usage error blocks the call.
         let groups = |program: &str| {
             let group = |(event, timeout): (&'static str, Option<u32>)| {
-                let mut hook = json!({"type": "command", "command": format!("{} hook claude", text::word(program))});
+                let mut hook = json!({"type": "command", "command": install::command_line(program, "claude")});
                 timeout.into_iter().for_each(|seconds| hook["timeout"] = seconds.into());
                 (event, json!({"hooks": [hook]}))
             };
