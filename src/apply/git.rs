@@ -259,9 +259,11 @@ impl GitWriter<'_> {
         Ok(())
     }
 
-    /// Gives the repository whatever it lacks of the history below `commit`.
-    pub fn mend(&self, repo: &Repo, commit: gix::ObjectId) -> Result<()> {
-        Transfer::new(self, repo, commit.kind()).run(vec![Root::Any(commit)], true, self.worktree).map(drop)
+    /// Gives the repository whatever it lacks of `ids` and of all that they lead to.
+    pub fn mend(&self, repo: &Repo, ids: &[gix::ObjectId]) -> Result<()> {
+        let Some(first) = ids.first() else { return Ok(()) };
+        let roots = ids.iter().copied().map(Root::Any).collect();
+        Transfer::new(self, repo, first.kind()).run(roots, true, self.worktree).map(drop)
     }
 
     pub(super) fn give_objects(&self, repo: &Repo, state: &RepoState, roots: Vec<Root>, damaged: bool) -> Result<()> {

@@ -68,7 +68,7 @@ pub fn orphans<'r>(was: &'r RepoState, now: &RepoState) -> Vec<&'r Sibling> {
 }
 
 /// Git cannot have both `a` and `a/b`.
-pub(super) fn is_in_the_way(refs: &Refs, name: &[u8]) -> bool {
+fn is_in_the_way(refs: &Refs, name: &[u8]) -> bool {
     let dir = BString::from([name, b"/"].concat());
     name.find_iter("/").any(|end| refs.contains_key(name[..end].as_bstr()))
         || refs.range(dir.clone()..).next().is_some_and(|(next, _)| next.starts_with(&dir))
@@ -276,8 +276,8 @@ impl<'a> GitTarget<'a> {
                 Some(now) if is_replacement(then, &now, || then.shared.head.is_none_or(|head| has(&now, &head))) => {
                     let mut target = then.clone();
                     if now.hash() == then.hash() {
-                        let refs = self.objects.refs(&now)?.into_iter().chain(self.objects.refs(then)?).collect();
-                        target.shared.refs = self.objects.put_refs(&refs)?;
+                        target =
+                            with_later_work(self.objects, then, self.objects.refs(&now)?, self.objects.stashes(&now)?)?;
                     }
                     self.set(&then.path, Some(target));
                 }
@@ -327,6 +327,28 @@ impl<'a> GitTarget<'a> {
         self.set(&now.path, Some(target));
         Ok(())
     }
+}
+
+/// `state`, with those of the refs and stashes that it lacks and has room for.
+pub(super) fn with_later_work(
+    objects: &Objects,
+    state: &RepoState,
+    refs: Refs,
+    stashes: Vec<LogEntry>,
+) -> Result<RepoState> {
+    let (mut state, mut all_refs, mut all_stashes) = (state.clone(), objects.refs(state)?, objects.stashes(state)?);
+    for (name, target) in refs {
+        if !is_in_the_way(&all_refs, &name) {
+            all_refs.entry(name).or_insert(target);
+        }
+    }
+    for stash in stashes {
+        if !all_stashes.iter().any(|known| known.id == stash.id) {
+            all_stashes.push(stash);
+        }
+    }
+    (state.shared.refs, state.shared.stashes) = (objects.put_refs(&all_refs)?, objects.put_json(&all_stashes)?);
+    Ok(state)
 }
 
 /// Adds the `lost` stashes, each after the nearest one that preceded it in `order`.

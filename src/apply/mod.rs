@@ -11,6 +11,7 @@ pub mod git_setup;
 pub mod git_target;
 pub mod journal;
 pub mod merge;
+pub mod object_files;
 pub mod plan;
 pub mod rebuild;
 mod renames;

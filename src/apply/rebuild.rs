@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use super::{
     git::{GitWriter, logged_roots},
-    git_target::is_in_the_way,
+    git_target::with_later_work,
     transfer::Transfer,
 };
 use crate::{
@@ -41,7 +41,8 @@ impl GitWriter<'_> {
         match (is_intact, state.is_linked()) {
             // It may name another place for its files by now, or have been reset before they went.
             (true, false) if !state.path.is_empty() && repo.git_dir.starts_with(self.root) => {
-                self.build(&repo, &self.with_later_work(&repo, state)?, known, is_sound)?;
+                let state = with_later_work(self.objects, state, repo.shared_refs()?, repo.stashes()?)?;
+                self.build(&repo, &state, known, is_sound)?;
             }
             (true, _) => {}
             (false, true) => self.build_linked(&repo, state, known)?,
@@ -55,24 +56,6 @@ impl GitWriter<'_> {
                 .replace(&dot_git, &[b"gitdir: ", path::bytes(&target), b"\n"].concat())?;
         }
         Ok(())
-    }
-
-    /// `state`, with the refs and stashes that `repo` has gained since, which no snapshot may have seen.
-    fn with_later_work(&self, repo: &Repo, state: &RepoState) -> Result<RepoState> {
-        let (mut state, mut refs, mut stashes) =
-            (state.clone(), self.objects.refs(state)?, self.objects.stashes(state)?);
-        for (name, target) in repo.shared_refs()? {
-            if !is_in_the_way(&refs, &name) {
-                refs.entry(name).or_insert(target);
-            }
-        }
-        for stash in repo.stashes()? {
-            if !stashes.iter().any(|known| known.id == stash.id) {
-                stashes.push(stash);
-            }
-        }
-        (state.shared.refs, state.shared.stashes) = (self.objects.put_refs(&refs)?, self.objects.put_json(&stashes)?);
-        Ok(state)
     }
 
     /// Builds aside and then moves into place with HEAD last, so that Git never sees half a repository.

@@ -7,6 +7,7 @@ use crate::{
         files,
         git::{self, Action, GitWriter},
         journal::Journal,
+        object_files::Spoiled,
         plan::{Kept, Plan, Why},
         write::Writer,
     },
@@ -20,7 +21,7 @@ use crate::{
     },
     vault::{
         diff::Change,
-        record::{Cause, Outcome, Record},
+        record::{Cause, Kind, Outcome, Record},
         repo_state::RepoState,
     },
 };
@@ -96,6 +97,10 @@ impl Workspace<'_> {
 
     fn carry_out(&mut self, wanted: Wanted, verified: files::Verified) -> Result<Rewritten> {
         let Wanted { mut cause, mut plan, repos, as_of, mut notes, insist } = wanted;
+        let mut spoiled = Vec::new();
+        for state in repos.iter().flatten().filter(|_| cause.kind == Kind::Undo) {
+            spoiled.extend(self.git_writer().spoiled(state, as_of)?);
+        }
         let mut actions =
             repos.map(|targets| git::plan(&self.objects, &self.repos()?, &targets)).transpose()?.unwrap_or_default();
         // What was merged in memory may have to be given to the repository.
@@ -110,7 +115,10 @@ impl Workspace<'_> {
             plan.changes.iter().filter(|change| change.new.is_some()).map(|change| &change.path),
         ));
         let (saved_as, kept) = (self.timeline.last_number(), std::mem::take(&mut plan.kept));
-        let git = actions.iter().flat_map(Action::describe).collect();
+        let mut git: Vec<_> = actions.iter().flat_map(Action::describe).collect();
+        if !spoiled.is_empty() {
+            git.push("Git's damaged object files".into());
+        }
         let mut done = Rewritten { saved_as, step: None, changes: Vec::new(), git, kept, notes };
         if self.is_dry_run() {
             let mut contents = plan.changes.iter().filter_map(|change| change.new?.content());
@@ -118,6 +126,7 @@ impl Workspace<'_> {
                 self.objects.blobs(&content)?.iter().try_for_each(|blob| self.objects.require(blob))
             })?;
         } else if insist || !plan.changes.is_empty() || !actions.is_empty() {
+            self.replace_spoiled(&spoiled)?;
             let failed = self.apply(&cause, &plan, verified, &actions)?;
             plan.changes.retain(|change| !failed.iter().any(|kept| path::is_within(&change.path, &kept.path)));
             let mut dirty = Dirty::default();
@@ -141,6 +150,15 @@ impl Workspace<'_> {
         self.announce(&done)?;
         self.publish();
         Ok(done)
+    }
+
+    fn replace_spoiled(&self, spoiled: &[Spoiled]) -> Result<()> {
+        for spoiled in spoiled {
+            self.git_writer().replace_spoiled(spoiled)?;
+            // The vault does not hold the commits that were published.
+            self.with_publisher(|publisher| publisher.trim(|_| true))?;
+        }
+        Ok(())
     }
 
     /// Returns what could not be done after all. An error means that nothing was changed.

@@ -300,5 +300,5 @@ impl Doctor<'_> {
 fn republish(workspace: &Workspace) -> Result<()> {
     let Some(repo) = workspace.project.repo().filter(|_| workspace.settings.publish) else { return Ok(()) };
     workspace.publish_now()?;
-    repo.resolve_ref(publish::REF)?.map_or(Ok(()), |tip| workspace.git_writer().mend(&repo, tip))
+    workspace.git_writer().mend(&repo, repo.resolve_ref(publish::REF)?.as_slice())
 }

@@ -73,8 +73,11 @@ fn a_lost_repository_is_rebuilt() {
 fn a_branch_of_the_repository_made_in_its_place_is_kept() {
     let project = Project::busy();
     let step = project.snap();
-    project.agent_runs("rm -rf .git; git init -q -b anew; git add .; git commit -qm anew");
+    project.agent_runs(
+        "rm -rf .git; git init -q -b anew; git add .; git commit -qm anew; echo x >a; git stash push -qm new",
+    );
     project.snapfork(&format!("restore {step} --git"));
     assert_eq!(project.git("log --format=%s; git log --format=%s anew"), "two\none\nanew");
+    assert_eq!(project.git("stash list --format=%gs"), "On anew: new\nOn main: first");
     project.fsck();
 }
