@@ -5,6 +5,7 @@ mod support;
 
 mod collection;
 mod filters;
+mod lists;
 mod purge;
 mod retention;
 mod space;
