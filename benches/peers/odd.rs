@@ -10,8 +10,11 @@ use crate::{
     peers::{self, git_step},
 };
 
+/// A name, how many runs, and the change to make before each.
+type Job<'a> = (&'a str, usize, &'a dyn Fn(&Site));
+
 /// Times the step after each `change`, in two repositories that `set_up` fills.
-fn steps_after(set_up: &dyn Fn(&str) -> Site, jobs: &[(&str, usize, &dyn Fn(&Site))]) {
+fn steps_after(set_up: &dyn Fn(&str) -> Site, jobs: &[Job]) {
     let (ours, git) = (set_up("ours").watched(), set_up("git"));
     let name = if peers::monitor(&git) { "Git, fsmonitor" } else { "Git" };
     ours.settle();

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use crate::{
     base::{self, error::Result, platform, text},
-    capture::sqlite,
-    ops::{Workspace, activity::Activity, export::Secrets, history, snapshot::Taken},
+    capture::{policy::Patterns, sqlite},
+    ops::{Workspace, activity::Activity, history, snapshot::Taken},
     project::refs::{self, Target},
     vault::{
         diff::Status,
@@ -62,8 +62,8 @@ fn losses(workspace: &Workspace, before: &State, step: &Record) -> Result<Vec<St
         lost.push(text::count(step.counts.deleted, "file"));
     } else if step.counts.deleted > 0 {
         // Editors and servers delete their own ignored files all day.
-        let secrets = Secrets::of(&workspace.settings);
-        let matters = |path: &[u8]| step.cause.kind.is_call() || secrets.covers(path);
+        let secrets = Patterns::secrets(&workspace.settings.capture);
+        let matters = |path: &[u8]| step.cause.kind.is_call() || secrets.covers(path, false);
         let mut ignored = Vec::new();
         workspace.objects.each_change(before.files, step.state.files, &[], |change| {
             let is_lost = change.status() == Some(Status::Deleted)

@@ -171,7 +171,10 @@ impl Staged<'_> {
             }
         }
         for (change, stamp) in placed {
-            if let Some(((known, _), stamp)) = self.written.get_mut(&change.path).zip(stamp) {
+            // The rename moved its ctime. Any other difference is someone else's write.
+            if let Some(((known, _), stamp)) = self.written.get_mut(&change.path).zip(stamp)
+                && (Stamp { ctime: known.ctime, ..stamp }) == *known
+            {
                 *known = stamp;
             }
         }

@@ -104,18 +104,15 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Durably replaces a small file of ours that always has the same length, by writing `spare` and
 /// swapping the two. Unlike a rename, that allocates no block and frees none, which is most of the
-/// cost. `before` runs while the new bytes are on their way to the disk.
-pub fn swap_in(path: &Path, spare: &Path, bytes: &[u8], before: impl FnOnce() -> Result<()>) -> Result<()> {
+/// cost. A slow reader can still hold the spare open, so `bytes` must be valid already.
+pub fn swap_in(path: &Path, spare: &Path, bytes: &[u8]) -> Result<()> {
     let mut file = open_or_create(spare)?;
     // The repair after a power cut can leave both names on one file.
     if !file.metadata().is_ok_and(|file| file.nlink() == 1 && file.len() <= bytes.len() as u64) {
         remove_if_exists(spare)?;
         file = open_or_create(spare)?;
     }
-    file.write_all(bytes).cannot("write", spare)?;
-    platform::start_sync(&file);
-    before()?;
-    file.sync_data().cannot("write", spare)?;
+    file.write_all(bytes).and_then(|()| file.sync_data()).cannot("write", spare)?;
     let swapped = rustix::fs::renameat_with(CWD, spare, CWD, path, RenameFlags::EXCHANGE);
     swapped.or_else(|_| rustix::fs::rename(spare, path)).cannot("write", path)?;
     sync_parent(path)

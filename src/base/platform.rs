@@ -73,6 +73,21 @@ pub fn spawn_self<A: AsRef<OsStr>>(args: impl IntoIterator<Item = A>) -> io::Res
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
+/// Closes what the caller of the command that started us had open, such as a lock or a pipe that
+/// it waits on.
+///
+/// # Safety
+///
+/// Nothing in this process may own a descriptor yet, the standard three aside.
+pub unsafe fn close_inherited() {
+    let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|&fd| fd > 2) {
+        // SAFETY: by the caller's promise. The listing's own descriptor is closed already, which only fails.
+        unsafe { libc::close(fd) };
+    }
+}
+
 /// Lets every other process go first.
 pub fn lower_priority() {
     let _ = rustix::process::setpriority_process(None, 19);

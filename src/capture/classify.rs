@@ -227,7 +227,10 @@ impl<'a> Scan<'a> {
         conversion: Conversion,
     ) -> Option<crate::vault::content::Content> {
         if let Some((_, content)) = self.capture.known.get(path.as_bstr()).filter(|(stamp, _)| *stamp == node.stamp) {
-            node.marks.remove(Marks::RACY);
+            // Any later write would move such a modification time, however coarse the clock.
+            if node.stamp.mtime < node.stamp.ctime {
+                node.marks.remove(Marks::RACY);
+            }
             return Some(*content);
         }
         // Converting line endings always changes the length, whatever the settings were at the time.

@@ -10,7 +10,7 @@ use std::{
 use gix::index::entry::Flags;
 use serde::{Deserialize, Serialize};
 
-use super::Capture;
+use super::{Capture, loss};
 use crate::{
     base::{
         codec::Coded,
@@ -21,7 +21,7 @@ use crate::{
     project::{index::Index, repo::Repo},
     vault::{
         objects::Objects,
-        odb::{self, Odb},
+        odb,
         repo_state::{GitFile, GitFiles, IndexState, Own, RepoState, Setup, Shared},
     },
 };
@@ -182,17 +182,17 @@ impl Reader<'_> {
         let siblings = repo.siblings()?;
         let mut paths = repo.shared_ref_sources();
         paths.extend(siblings.iter().map(Repo::head_source));
-        paths.extend([repo.common_dir.join("worktrees"), repo.objects_dir().join("pack")]);
+        paths.push(repo.common_dir.join("worktrees"));
+        paths.extend(repo.object_dirs().iter().map(|dir| dir.join("pack")));
         paths.extend(repo.resolve_ref("HEAD")?.map(|head| odb::loose_path(&repo.objects_dir(), &head)));
         let sources = self.watch(paths);
         let head = repo.resolve_ref("HEAD")?;
-        let own_objects = Odb::new(repo.config()?.hash, repo.object_dirs());
-        let is_lost = |id| own_objects.find_loose(id).is_none() && !own_objects.has_by_now(id);
+        let refs = repo.shared_refs()?;
         let shared = Shared {
-            refs: objects.put_refs(&repo.shared_refs()?)?,
+            refs: objects.put_refs(&refs)?,
             stashes: objects.put_json(&repo.stashes()?)?,
             head,
-            objects_lost: head.as_deref().is_some_and(is_lost),
+            objects_lost: loss::has_lost_objects(repo, head, &refs, &objects.odb),
             siblings: siblings.iter().map(Repo::as_sibling).collect(),
             birth: repo.birth(),
         };

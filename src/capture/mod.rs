@@ -7,6 +7,7 @@ pub mod cache;
 mod classify;
 pub mod dirty;
 mod git_state;
+mod loss;
 mod node;
 pub mod policy;
 pub mod publish;

@@ -54,8 +54,12 @@ impl Patterns {
         Patterns { text, case: Case::Sensitive, search: OnceLock::new() }
     }
 
-    fn ignoring_case(self) -> Self {
-        Patterns { case: Case::Fold, ..self }
+    /// The names that look like secrets, in any case.
+    pub fn secrets(settings: &settings::Capture) -> Self {
+        Patterns {
+            case: Case::Fold,
+            ..Self::new(SECRETS.split(' ').chain(settings.private.iter().map(String::as_str)))
+        }
     }
 
     fn verdict(&self, path: &[u8], is_dir: bool) -> Option<bool> {
@@ -104,7 +108,7 @@ impl<'a> Policy<'a> {
             limits,
             exclude: Patterns::new(&limits.exclude),
             include: Patterns::new(&limits.include),
-            secrets: Patterns::new(SECRETS.split(' ').chain(limits.private.iter().map(String::as_str))).ignoring_case(),
+            secrets: Patterns::secrets(limits),
             ignored_output: Patterns::new(IGNORED_OUTPUT.split(' ')),
             never,
             digest: digest.finish(),

@@ -6,7 +6,6 @@ use super::merge::base_of;
 use crate::{
     apply::merge::Merge,
     base::{error::Result, progress::Silent, work},
-    capture::Effort,
     ops::{Access, Workspace},
     project::repo::Repo,
     vault::{diff::Counts, forks::Fork, record::Outcome, tree::Flags},
@@ -41,7 +40,7 @@ pub enum Health {
 /// A worktree as it is now, in memory.
 pub fn preview(project: crate::project::Project) -> Result<Workspace<'static>> {
     let mut workspace = Workspace::open(project, Access::Read, &Silent)?;
-    workspace.snapshot_pending(Effort::Quick)?;
+    crate::watch::glance(&mut workspace)?;
     Ok(workspace)
 }
 

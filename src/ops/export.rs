@@ -12,12 +12,11 @@ use crate::{
         error::{Context, Result, refuse},
         path, text,
     },
-    capture::policy::{Patterns, SECRETS},
+    capture::policy::Patterns,
     project::{
         Locker,
         refs::{self, Target},
         repo::Repo,
-        settings::Settings,
     },
     vault::{
         closure::Root,
@@ -62,20 +61,6 @@ pub struct Unpublished {
     pub left_out: Vec<(BString, Omission)>,
     /// Private, and published all the same: these have a filter, and are published as the index has them.
     filtered: Vec<Change>,
-}
-
-/// The names that look like those of secrets.
-pub struct Secrets(Patterns);
-
-impl Secrets {
-    pub fn of(settings: &Settings) -> Self {
-        let patterns = SECRETS.split(' ').chain(settings.capture.private.iter().map(String::as_str));
-        Secrets(Patterns::new(patterns.map(str::to_ascii_lowercase)))
-    }
-
-    pub fn covers(&self, path: &[u8]) -> bool {
-        self.0.covers(&path.to_ascii_lowercase(), false)
-    }
 }
 
 impl Workspace<'_> {
@@ -158,10 +143,10 @@ impl Workspace<'_> {
         if let Some(head) = state.head {
             base = gix::objs::CommitRefIter::from_bytes(&self.objects.read(&head)?, head.kind()).tree_id()?;
         }
-        let secrets = Secrets::of(&self.settings);
+        let secrets = Patterns::secrets(&self.settings.capture);
         let files = self.objects.diff(base, public)?.into_iter();
         let files = files.filter(|change| change.new.is_some_and(|new| new.content().is_some()));
-        Ok(files.partition(|change| change.old.is_none() && secrets.covers(&change.path)))
+        Ok(files.partition(|change| change.old.is_none() && secrets.covers(&change.path, false)))
     }
 }
 

@@ -127,7 +127,7 @@ impl Workspace<'_> {
             })?;
         } else if insist || !plan.changes.is_empty() || !actions.is_empty() {
             self.replace_spoiled(&spoiled)?;
-            let failed = self.apply(&cause, &plan, verified, &actions)?;
+            let (failed, known) = self.apply(&cause, &plan, verified, &actions)?;
             plan.changes.retain(|change| !failed.iter().any(|kept| path::is_within(&change.path, &kept.path)));
             let mut dirty = Dirty::default();
             for change in &plan.changes {
@@ -143,7 +143,7 @@ impl Workspace<'_> {
             // Unfinished work stays to be done: the next `undo` must not go on to the step before.
             let may_yet_work = |kept: &Kept| matches!(kept.why, Why::DatabaseInUse | Why::Failed(_));
             cause.outcome = done.kept.iter().any(may_yet_work).then_some(Outcome::Failed);
-            done.step = self.record(cause, Look::at(dirty, Effort::Full).insisting(insist))?.step;
+            done.step = self.record(cause, Look { known, insist, ..Look::at(dirty, Effort::Full) })?.step;
             Journal::remove(&self.project.state_dir())?;
         }
         done.changes = plan.changes;
@@ -161,8 +161,15 @@ impl Workspace<'_> {
         Ok(())
     }
 
-    /// Returns what could not be done after all. An error means that nothing was changed.
-    fn apply(&self, cause: &Cause, plan: &Plan, verified: files::Verified, actions: &[Action]) -> Result<Vec<Kept>> {
+    /// Returns what could not be done after all, and the files that need no reading. An error
+    /// means that nothing was changed.
+    fn apply(
+        &self,
+        cause: &Cause,
+        plan: &Plan,
+        verified: files::Verified,
+        actions: &[Action],
+    ) -> Result<(Vec<Kept>, Known)> {
         let (root, state_dir) = (&self.project.root, self.project.state_dir());
         let mut journal = Journal::new(cause.clone(), self.timeline.last_number());
         let writer = Writer::new(&self.objects, self.progress);
@@ -194,7 +201,7 @@ impl Workspace<'_> {
         known.extend(staged.written);
         run(others, &known);
         failed.extend(unwritten);
-        Ok(failed)
+        Ok((failed, known))
     }
 
     /// Has each session's next hook tell its agent what changed under it.

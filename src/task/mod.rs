@@ -18,9 +18,9 @@ use crate::{
         self, durable,
         error::{Result, remove_if_exists},
     },
-    capture::Effort,
+    capture::{Effort, policy::Patterns},
     fork,
-    ops::{Workspace, export::Secrets, mask},
+    ops::{Workspace, mask},
     project::Project,
     vault::{
         record::{Cause, Kind},
@@ -96,7 +96,7 @@ impl Task {
         let (objects, start) = (&workspace.objects, workspace.resolve(&self.step.to_string())?.state.files);
         let fork = workspace.vault.fork(&workspace.timeline.worktree)?;
         let synced = fork.map(|fork| fork::merge::base_of(workspace, &fork)).transpose()?;
-        let secrets = Secrets::of(&workspace.settings);
+        let secrets = Patterns::secrets(&workspace.settings.capture);
         let is_exempt = |path: &BString| self.output.iter().chain(&handoff.file).any(|exempt| path == exempt);
         let content = |entry: Option<Entry>| Some((entry?.content()?.id, entry?.perm));
 
@@ -104,7 +104,7 @@ impl Task {
         for change in objects.diff(start, now.state.files)? {
             let (path, new) = (&change.path, content(change.new));
             // Ignored files are what builds and tests write, but none of those writes `.env`.
-            let is_output = change.is(Flags::IGNORED) && !secrets.covers(path);
+            let is_output = change.is(Flags::IGNORED) && !secrets.covers(path, false);
             let is_same = change.gap().is_some() || content(change.old) == new;
             if is_same || is_output || allowed.allows(path) || is_exempt(path) {
                 continue;

@@ -219,16 +219,9 @@ impl Timeline {
     /// Makes the pushed records durable: their objects, then whatever else they need, then the ref.
     pub fn commit(&mut self, objects: &Objects, also: Option<&File>) -> Result<()> {
         let Some(last) = self.last() else { return crate::base::error::remove_if_exists(&self.ref_path) };
-        let sealed = objects.seal()?;
-        durable::swap_in(
-            &self.ref_path,
-            &self.dir.join("ref.spare"),
-            format!("{}\n", last.commit()).as_bytes(),
-            || {
-                objects.install(sealed)?;
-                also.map_or(Ok(()), File::sync_data).cannot("write", &self.dir)
-            },
-        )?;
+        objects.install(objects.seal()?)?;
+        also.map_or(Ok(()), File::sync_data).cannot("write", &self.dir)?;
+        durable::swap_in(&self.ref_path, &self.dir.join("ref.spare"), format!("{}\n", last.commit()).as_bytes())?;
         // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
         let _ = self.save_table();
         Ok(())

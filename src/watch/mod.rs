@@ -18,6 +18,14 @@ pub use self::unsupported::{Watcher, serve};
 #[cfg(target_os = "linux")]
 pub use self::{client::Watcher, server::serve};
 
+use crate::{base::error::Result, capture::Effort, ops::Workspace};
+
+/// The cheapest snapshot there is, for a report that changes nothing.
+pub fn glance(workspace: &mut Workspace) -> Result<()> {
+    let look = Watcher::of(&workspace.project).look(workspace, Effort::Quick);
+    workspace.snapshot(workspace.activity.suspect(), look).map(drop)
+}
+
 /// What a running watcher says of itself.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct Status {

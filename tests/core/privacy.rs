@@ -69,3 +69,11 @@ fn evident_credentials_are_masked_in_the_log() {
     project.agent_runs("API_TOKEN=hush1234 touch c # https://me:hush@example.invalid");
     assert_eq!(project.log()[0]["label"], "Bash: API_TOKEN=*** touch c # https://me:***@example.invalid");
 }
+
+#[test]
+fn a_filtered_file_stays_private_when_the_attributes_file_is_deleted() {
+    let project = Project::basic();
+    project.sh("git config filter.c.clean 'tr a-z n-za-m'; echo '*.c filter=c' >.gitattributes
+        echo hush >s.c; git add -A; git commit -qm filter; snapfork snap; rm .gitattributes; snapfork snap");
+    assert!(!project.repository_has("hush"));
+}

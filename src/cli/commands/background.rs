@@ -28,6 +28,8 @@ enum Job {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
+        // SAFETY: no file is opened before a command runs.
+        unsafe { platform::close_inherited() };
         let project = || {
             Ok(Project::find(&app.home()?, &self.path, Seek::Nearest)?
                 .filter(|project| project.root == self.path && project.has_timeline())

@@ -1,4 +1,4 @@
-use snapfork::{capture::Effort, task::brief};
+use snapfork::task::brief;
 
 use super::prelude::*;
 
@@ -17,7 +17,7 @@ impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
         let mut workspace = app.reader()?;
         let saved = workspace.timeline.last_number();
-        workspace.snapshot_pending(Effort::Quick)?;
+        snapfork::watch::glance(&mut workspace)?;
         let find = |wanted: &String| {
             let found = workspace.activity.sessions.iter().find(|(id, _)| id.starts_with(wanted));
             found

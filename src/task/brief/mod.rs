@@ -9,11 +9,8 @@ use gix::{ObjectId, bstr::ByteSlice, objs::CommitRef};
 use super::Task;
 use crate::{
     base::{error::Result, path, text},
-    ops::{
-        Workspace,
-        activity::Session,
-        export::{Omission, Secrets},
-    },
+    capture::policy::Patterns,
+    ops::{Workspace, activity::Session, export::Omission},
     project::refs,
     vault::{
         diff::{Change, Counts},
@@ -235,7 +232,9 @@ impl Brief<'_> {
         let root = &self.workspace.project.root;
         let file = root.join(name).canonicalize().ok().filter(|file| file.is_file())?;
         let inside = path::bytes(file.strip_prefix(root).ok()?);
-        if Secrets::of(&self.workspace.settings).covers(inside) || path::names(inside).any(|name| name == b".git") {
+        if Patterns::secrets(&self.workspace.settings.capture).covers(inside, false)
+            || path::names(inside).any(|name| name == b".git")
+        {
             return None;
         }
         let mut bytes = Vec::new();
