@@ -1,7 +1,7 @@
 //! Takes the repositories of a project from one state to another.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -35,6 +35,8 @@ use crate::{
 };
 
 const REFLOG_MESSAGE: &str = "snapfork: restored";
+/// Each ref made by itself costs a sync, or in a reftable several processes.
+const MAX_ONE_BY_ONE: usize = 32;
 
 pub enum Action {
     /// Moves the repository's `.git` to the vault's trash.
@@ -229,12 +231,7 @@ impl GitWriter<'_> {
         }
         self.give_objects(&repo, target, roots, is_damaged)?;
 
-        for RefChange { name, old, new } in refs {
-            // A repository and a worktree of it can both lie in the project, and share the change.
-            if repo.find_ref(name)? != *new {
-                locker.set_ref(name, old.as_ref(), new.as_ref(), REFLOG_MESSAGE)?;
-            }
-        }
+        set_refs(&locker, refs)?;
         if let Some([was, wanted]) = stashes {
             locker.rewrite_log(refs::STASH, |stashes| {
                 let is_known = |stash: &LogEntry| was.iter().chain(wanted).any(|known| known.id == stash.id);
@@ -336,6 +333,28 @@ impl GitWriter<'_> {
         }
         Ok(())
     }
+}
+
+/// `changes` has the deletions first.
+fn set_refs(locker: &Locker, changes: &[RefChange]) -> Result<()> {
+    let set = |RefChange { name, old, new }: &RefChange| {
+        // A repository and a worktree of it can both lie in the project, and share the change.
+        if locker.repo().find_ref(name)? == *new {
+            return Ok(());
+        }
+        locker.set_ref(name, old.as_ref(), new.as_ref(), REFLOG_MESSAGE)
+    };
+    let (deletions, rest) = changes.split_at(changes.iter().take_while(|change| change.new.is_none()).count());
+    deletions.iter().try_for_each(set)?;
+    let created = rest.iter().filter(|change| change.old.is_none() && !refs::is_per_worktree(&change.name));
+    let mut added: BTreeMap<_, _> =
+        created.filter_map(|change| Some((change.name.as_bstr(), change.new.as_ref()?.id()?))).collect();
+    if added.len() > MAX_ONE_BY_ONE {
+        locker.add_refs(&mut added)?;
+    } else {
+        added.clear();
+    }
+    rest.iter().filter(|change| !added.contains_key(change.name.as_bstr())).try_for_each(set)
 }
 
 /// The objects that the reflogs and the other worktrees of a damaged repository still name.

@@ -23,7 +23,7 @@ use crate::{
         plan::Plan,
     },
     base::{
-        error::{IoContext, Result, list_if_exists, refuse},
+        error::{IoContext, Refusal, Result, list_if_exists, refuse},
         path,
         progress::Progress,
         text,
@@ -104,7 +104,7 @@ impl Past {
 
     fn is_lost(&self, project: &Project) -> bool {
         let is_gone = match self.whole {
-            Some(_) => project.repo().is_none_or(|repo| repo.own_refs().is_err()),
+            Some(_) => project.repo().is_none_or(|repo| repo.own_refs().is_err_and(|error| !error.is::<Refusal>())),
             None => list_if_exists(&project.root).is_ok_and(|entries| entries.is_empty()),
         };
         let was_killed = Journal::read(&project.state_dir()).is_some_and(|journal| journal.cause.kind == Kind::Recover);

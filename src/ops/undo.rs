@@ -290,14 +290,15 @@ impl Workspace<'_> {
     fn conflict(&self, at: usize, step: &Record, files: &[BString], git: &[String]) -> Result<Error> {
         let (number, verb) = (step.step, if step.cause.kind == Kind::Undo { "redone" } else { "undone" });
         let mut later = None;
-        for (at, row) in
-            self.timeline.rows_in(at + 1..self.timeline.len()).rev().filter(|(_, row)| row.is_step()).take(500)
-        {
-            let record = self.timeline.record(at, &self.objects)?;
+        for found in self.targets().take(500) {
+            let (later_at, record) = found?;
+            if later_at <= at {
+                break;
+            }
             let touches =
-                |file: &BString| history::touches(&self.objects, &self.timeline, at, std::slice::from_ref(file));
+                |file: &BString| history::touches(&self.objects, &self.timeline, later_at, std::slice::from_ref(file));
             if files.first().map_or(Ok(record.git_changed), touches)? {
-                later = Some(row.step);
+                later = Some(record.step);
                 break;
             }
         }

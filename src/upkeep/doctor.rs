@@ -199,12 +199,11 @@ impl Doctor<'_> {
 
     fn repository(&mut self, workspace: &Workspace) -> Result<()> {
         if recover::is_lost(workspace)? {
-            let root = text::path_word(&workspace.project.root);
-            self.find(
-                "repository",
-                Verdict::Problem,
-                format!("it is lost or damaged: `snapfork recover {root}` rebuilds it"),
-            );
+            let root = &workspace.project.root;
+            // The user may have meant to go on without one.
+            let is_plain = root.exists() && !root.join(".git").exists();
+            let (root, verdict) = (text::path_word(root), if is_plain { Verdict::Note } else { Verdict::Problem });
+            self.find("repository", verdict, format!("it is lost or damaged: `snapfork recover {root}` rebuilds it"));
         }
         Ok(())
     }

@@ -26,6 +26,8 @@ fn a_conflict_changes_nothing_and_names_the_way_forward() {
     let project = numbered();
     let first = step(&project, "sed -i s/1/one/ f; git branch made");
     let second = step(&project, "sed -i s/one/uno/ f");
+    project.agent_runs("echo 10 >>f");
+    project.snapfork("undo");
     let before = project.state();
     project.try_snapfork(&format!("undo {first}")).exits(1).says(&format!("snapfork undo {second}"));
     project.assert_state(&before);

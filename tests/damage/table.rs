@@ -116,6 +116,7 @@ table! { GitWorking;
     branch_becomes_directory: "" => "git branch -qD side; git branch side/one",
     directory_becomes_branch: "git branch x/y/z" => "git branch -qD x/y/z; git branch x",
     delete_every_ref: "" => "git for-each-ref --format='delete %(refname)' | git update-ref --stdin",
+    delete_many_tags: "git gc -q; seq -f 'create refs/tags/t%g side' 100 | git update-ref --stdin" => "git tag -l 't*' | xargs git tag -d",
     switch_discarding: "" => "git checkout -qf side",
     new_branch: "" => "git checkout -qb fresh; clean",
     detach: "" => "git checkout -qf v1",

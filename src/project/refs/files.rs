@@ -2,13 +2,17 @@
 //! and a kill would leave its locks behind.
 
 use std::{
+    collections::BTreeMap,
     fs::{self, OpenOptions},
     io::Write,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
-use gix::{ObjectId, bstr::ByteSlice};
+use gix::{
+    ObjectId,
+    bstr::{BStr, ByteSlice},
+};
 
 use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of, is_per_worktree};
 use crate::{
@@ -38,6 +42,10 @@ fn store(repo: &Repo, dir: &Path) -> Result<gix::refs::file::Store> {
 fn dirs_in(dir: PathBuf) -> Vec<PathBuf> {
     let below = walkdir::WalkDir::new(&dir).min_depth(1).into_iter().flatten();
     below.filter(|entry| entry.file_type().is_dir()).map(|entry| entry.into_path()).chain([dir]).collect()
+}
+
+fn packed_line(name: &[u8], id: &ObjectId) -> Vec<u8> {
+    [format!("{id} ").as_bytes(), name, b"\n"].concat()
 }
 
 fn log_line(old: Option<ObjectId>, entry: &LogEntry) -> Vec<u8> {
@@ -168,6 +176,23 @@ impl Backend for Files {
         lock.commit()
     }
 
+    fn add_many(&self, locker: &Locker, refs: &mut BTreeMap<&BStr, ObjectId>) -> Result<()> {
+        let (repo, path) = (locker.repo(), locker.repo().common_dir.join("packed-refs"));
+        let mut lock = locker.lock(&path, b"")?;
+        let (packed, mut all) = (store(repo, &repo.common_dir)?.open_packed_buffer()?, BTreeMap::new());
+        if let Some(packed) = &packed {
+            for found in packed.iter()? {
+                let found = found?;
+                all.insert(found.name.as_bstr(), found.target());
+            }
+        }
+        // A loose ref made meanwhile hides ours, so none needs a lock.
+        refs.retain(|name, _| !all.contains_key(name) && !ref_path(repo, name).is_file());
+        all.extend(refs.iter());
+        lock.write(&all.iter().flat_map(|(name, id)| packed_line(name, id)).collect::<Vec<_>>())?;
+        lock.commit()
+    }
+
     fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
         let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return Ok(()) };
         let lock = locker.lock(&ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
@@ -195,9 +220,7 @@ impl Backend for Files {
         }
         for (name, target) in refs {
             match target {
-                Target::Id(id) if !is_per_worktree(name) => {
-                    packed.extend([format!("{id} ").as_bytes(), name, b"\n"].concat())
-                }
+                Target::Id(id) if !is_per_worktree(name) => packed.extend(packed_line(name, id)),
                 _ => locker.replace(&ref_path(repo, name), &target.line())?,
             }
         }

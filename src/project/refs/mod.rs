@@ -129,6 +129,7 @@ trait Backend {
     /// Oldest first.
     fn log(&self, repo: &Repo, name: &str) -> Result<Vec<LogEntry>>;
     fn set(&self, locker: &Locker, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()>;
+    fn add_many(&self, locker: &Locker, refs: &mut BTreeMap<&BStr, ObjectId>) -> Result<()>;
     fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()>;
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()>;
     /// Makes the files that hold refs in a new Git directory, and sets `refs`, HEAD among them.
@@ -230,6 +231,12 @@ impl Locker<'_> {
     /// Moves, creates or deletes a ref, unless it has moved from `old` meanwhile.
     pub fn set_ref(&self, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()> {
         self.repo().backend().set(self, name, old, new, why)
+    }
+
+    /// Creates shared refs in one write, without reflogs. Those that it could not create are taken
+    /// out of `refs`.
+    pub fn add_refs(&self, refs: &mut BTreeMap<&BStr, ObjectId>) -> Result<()> {
+        self.repo().backend().add_many(self, refs)
     }
 
     /// Adds the entries to the log of `name`, and points the ref at the last.

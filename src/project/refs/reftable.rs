@@ -1,8 +1,11 @@
 //! Refs in a reftable, which gix cannot read. Git does the work.
 
-use std::{path::PathBuf, process::Command};
+use std::{collections::BTreeMap, path::PathBuf, process::Command};
 
-use gix::{ObjectId, bstr::ByteSlice};
+use gix::{
+    ObjectId,
+    bstr::{BStr, ByteSlice},
+};
 
 use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of};
 use crate::{
@@ -103,6 +106,15 @@ impl Backend for Reftable {
             }
         };
         git::run(&mut command, b"").map(drop)
+    }
+
+    fn add_many(&self, locker: &Locker, refs: &mut BTreeMap<&BStr, ObjectId>) -> Result<()> {
+        let present = self.list(locker.repo(), "refs/")?;
+        refs.retain(|name, _| !present.contains_key(*name));
+        let create =
+            |(name, id): (&&BStr, &ObjectId)| [b"create ", name.as_bytes(), format!("\0{id}\0").as_bytes()].concat();
+        let commands: Vec<_> = refs.iter().flat_map(create).collect();
+        git::run(&mut git(locker.repo(), &["update-ref", "--no-deref", "-z", "--stdin"]), &commands).map(drop)
     }
 
     fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
