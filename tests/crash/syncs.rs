@@ -1,0 +1,108 @@
+//! A power cut keeps only what was synced. Replays the system calls, and checks that no ref is put in
+//! place while it, or an object that it may name, could still be lost.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    state::PRUNE,
+    support::Project,
+    tracer::{Call, trace},
+};
+
+/// What a power cut could take.
+#[derive(Default)]
+struct Unsynced {
+    contents: BTreeSet<PathBuf>,
+    names: BTreeSet<PathBuf>,
+    /// Pairs of names for one file.
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Unsynced {
+    fn apply(&mut self, call: &Call) {
+        match call {
+            Call::Write(file) => drop(self.contents.insert(file.clone())),
+            Call::Link(from, to) => {
+                // Git does not sync its loose objects.
+                self.contents.insert(to.clone());
+                self.names.insert(to.clone());
+                self.links.push((from.clone(), to.clone()));
+            }
+            Call::Rename(from, to) => {
+                if self.contents.remove(from) {
+                    self.contents.insert(to.clone());
+                }
+                self.names.remove(from);
+                self.names.insert(to.clone());
+            }
+            Call::Sync(path) => {
+                self.contents.remove(path);
+                for (_, link) in self.links.iter().filter(|(from, _)| from == path) {
+                    self.contents.remove(link);
+                }
+                self.names.retain(|name| name.parent() != Some(path));
+            }
+            Call::SyncFileSystem => *self = Self::default(),
+            Call::Create(_) | Call::Remove(_) | Call::SetMode(_) => {}
+        }
+    }
+
+    fn below(&self, dir: &Path) -> Vec<&PathBuf> {
+        self.contents.union(&self.names).filter(|path| path.starts_with(dir) && path.exists()).collect()
+    }
+}
+
+/// Returns the refs that were checked.
+fn check(project: &Project, args: &str) -> Option<BTreeSet<String>> {
+    let calls = trace(project, args, usize::MAX)?.calls;
+    let (vault, git_dir) = (project.vault(), project.path(".git"));
+    let (mut unsynced, mut checked, mut is_saved) = (Unsynced::default(), BTreeSet::new(), false);
+    for call in &calls {
+        if let Call::Rename(from, to) = call {
+            let is_ref = |name: &Path| {
+                name.starts_with("refs")
+                    || name.ends_with("SNAPFORK_HEAD") && !name.starts_with("logs")
+                    || name == "index"
+            };
+            for dir in [&vault, &git_dir] {
+                let Some(name) = to.strip_prefix(dir).ok().filter(|name| is_ref(name)) else { continue };
+                assert!(!unsynced.contents.contains(from), "{to:?} could be empty after a power cut");
+                assert_eq!(unsynced.below(&dir.join("objects")), [] as [&PathBuf; 0], "{to:?} comes too early");
+                checked.insert(name.to_string_lossy().into_owned());
+                is_saved |= *dir == vault;
+            }
+            if to.starts_with(&project.root) && !to.starts_with(&git_dir) {
+                assert!(
+                    is_saved && unsynced.below(&vault.join("refs")).is_empty(),
+                    "{to:?} is replaced before it is safe"
+                );
+            }
+        }
+        unsynced.apply(call);
+    }
+    assert!(unsynced.below(&vault.join("refs")).is_empty(), "it returned before its step was safe");
+    Some(checked)
+}
+
+#[test]
+fn a_snapshot() {
+    let project = Project::basic();
+    for work in ["", "echo v2 >a", "git commit -qam two; mkdir d; for n in $(seq 150); do echo $n >d/$n; done"] {
+        project.sh(work);
+        let Some(refs) = check(&project, "snap") else { return };
+        assert_eq!(refs, ["SNAPFORK_HEAD", "refs/snapfork/main"].map(String::from).into());
+    }
+}
+
+#[test]
+fn an_undo() {
+    let project = Project::busy();
+    project.snap();
+    project.sh(&format!("git reset -q --hard HEAD~; git stash clear; {PRUNE}"));
+    let Some(refs) = check(&project, "undo") else { return };
+    let expected = ["SNAPFORK_HEAD", "index", "refs/heads/main", "refs/snapfork/main", "refs/stash"];
+    assert_eq!(refs, expected.map(String::from).into());
+}
