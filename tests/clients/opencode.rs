@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     harness::{Agent, assert_has_the_work, labels, offline, tool_steps},
     model::{DONE, call},
-    support::tree,
+    support::{BINARY, tree},
     wire::Call,
 };
 
@@ -81,5 +81,17 @@ fn a_forked_session_is_stopped_and_goes_on_in_its_fork() {
         assert_eq!(labels(&fork).len(), 1);
         assert!(fork.root.ends_with(fork.read("identity").trim_end()) && fork.read("identity") != "\n");
         tree::assert_same(&agent.project.tree(), &before);
+    });
+}
+
+#[test]
+#[ignore = "needs opencode"]
+fn the_agent_goes_on_and_the_user_is_told_when_snapfork_is_gone() {
+    offline(|| {
+        let agent = opencode();
+        let plugin = agent.project.home().join(".config/opencode/plugins/snapfork.js");
+        agent.project.write(&plugin, agent.project.read(&plugin).replace(BINARY, "/gone/snapfork"));
+        agent.run("opencode run", "start", [write("written")]).says("this step is not protected");
+        assert_eq!(agent.project.read("written"), "new\n");
     });
 }
