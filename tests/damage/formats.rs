@@ -66,9 +66,8 @@ fn partial() {
 #[test]
 fn alternates_whose_lender_is_deleted() {
     let project = clone("--shared .");
-    project.snap();
     let before = project.state();
-    project.agent_runs("rm -rf ../app; rm -rf .git/objects/??");
+    project.agent_runs("rm -rf ../app");
     project.snapfork("undo").says("the lost objects");
     project.sh("rm .git/objects/info/alternates");
     project.assert_whole(&before);

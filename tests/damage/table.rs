@@ -208,6 +208,7 @@ table! { GitBroken;
     rm_objects: "" => "rm -rf .git/objects",
     empty_objects: "git gc -q" => "rm -rf .git/objects/*",
     rm_loose_objects: "git gc -q; clean" => "rm -rf .git/objects/??",
+    rm_packs_under_loose_commits: "git gc -q; clean" => "rm -f .git/objects/pack/*",
     rm_pack_indexes: "git gc -q" => "rm -f .git/objects/pack/*.idx",
     sed_over_the_index: "" => "grep -rl run.sh . | xargs sed -i s/run.sh/launch.sh/",
     sed_over_loose_objects: "" => "sed -i s/^./y/ a .git/objects/??/*",
