@@ -208,7 +208,7 @@ mod os {
     }
 
     pub fn stamps_directories(dir: impl AsFd) -> bool {
-        rustix::fs::fstatfs(dir).is_ok_and(|fs| fs.f_fstypename[..5] == b"apfs\0".map(|byte| byte as _))
+        rustix::fs::fstatfs(dir).is_ok_and(|fs| fs.f_fstypename[..5] == b"apfs\0".map(|byte| byte as libc::c_char))
     }
 
     pub fn processes_using(path: &Path) -> Vec<u32> {
