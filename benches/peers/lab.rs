@@ -64,7 +64,7 @@ impl Lab {
 
     pub fn versions(&self) -> String {
         let programs = ["snapfork", "git", "jj", "watchman"].into_iter().filter(|program| self.has(program));
-        let site = self.site("versions");
+        let site = self.site(&format!("versions-{}", std::process::id()));
         let versions: Vec<_> =
             programs.map(|program| format!("{program}: {}", site.sh(&format!("{program} --version")))).collect();
         format!("{}; {} cores", versions.join("; "), std::thread::available_parallelism().unwrap())

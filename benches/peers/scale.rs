@@ -6,7 +6,7 @@ use snapfork::{
     base::progress::Silent,
     ops::{Access, Workspace},
     project::{Project, Seek, home::Home},
-    vault::tree::Entry,
+    vault::{record::Kind, tree::Entry},
 };
 
 use crate::{
@@ -93,6 +93,7 @@ fn lengthen(site: &Site, steps: u64) {
     let mut workspace = Workspace::open(project, Access::Write, &Silent).unwrap();
     let (first, mut record) = (workspace.last_step().unwrap().unwrap(), workspace.last_step().unwrap().unwrap());
     let (objects, timeline) = (&workspace.objects, &mut workspace.timeline);
+    record.cause.kind = Kind::Tool;
     while record.step < steps {
         let blob = objects.put_bytes(format!("{}\n", record.step).as_bytes()).unwrap();
         let edit = [("counter".into(), Some(Entry::from_git(gix::objs::tree::EntryKind::Blob, blob.id)))];

@@ -33,6 +33,7 @@ pub fn umask() -> u16 {
     *UMASK
 }
 
+#[cfg_attr(target_os = "macos", expect(clippy::useless_conversion, reason = "a mode has 16 bits there"))]
 pub fn mode(perm: u16) -> Mode {
     Mode::from_raw_mode(perm.into())
 }

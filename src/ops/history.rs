@@ -24,8 +24,8 @@ pub struct Filter {
     pub session: Option<String>,
     /// Only the steps that changed something at or below one of these.
     pub paths: Vec<BString>,
-    /// Marks as well as steps.
-    pub marks: bool,
+    /// Only records of these kinds, marks or steps. Empty for every step.
+    pub kinds: &'static [Kind],
 }
 
 /// A record, and where it is.
@@ -151,10 +151,10 @@ impl Workspace<'_> {
     /// The records of this worktree and of `others` that pass `filter`, newest first.
     pub fn log<'a>(&'a self, others: &'a [Timeline], filter: &'a Filter) -> impl Iterator<Item = Result<Logged<'a>>> {
         let rows = |timeline: &'a Timeline| {
-            let wanted = timeline
-                .rows()
-                .rev()
-                .filter(|(_, row)| row.is_step() || row.is(Kind::Verify) || filter.marks && !row.is(Kind::Quiet));
+            let wanted = timeline.rows().rev().filter(|(_, row)| match filter.kinds {
+                [] => row.is_step() || row.is(Kind::Verify),
+                kinds => kinds.iter().any(|kind| row.is(*kind)),
+            });
             (timeline, wanted.peekable())
         };
         let mut cursors: Vec<_> = [&self.timeline].into_iter().chain(others).map(rows).collect();
@@ -175,7 +175,7 @@ impl Workspace<'_> {
                 verdicts.entry(record.follows).or_insert(record.cause.outcome);
             }
             let verified = record.is_step().then(|| verdicts.remove(&record.step)).flatten().flatten();
-            let is_wanted = (record.is_step() || filter.marks)
+            let is_wanted = (record.is_step() || !filter.kinds.is_empty())
                 && filter.session.as_ref().is_none_or(|session| is_of_session(&record, session))
                 && (filter.paths.is_empty() || touches(&self.objects, timeline, position, &filter.paths)?);
             Ok(is_wanted.then_some(Logged { timeline, position, record, verified }))

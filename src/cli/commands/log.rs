@@ -16,6 +16,7 @@ use super::prelude::*;
 use crate::cli::ui::{BOLD, CYAN, DIM, GREEN, RED, YELLOW};
 
 const PAGE: usize = 40;
+const LEDGER: &[Kind] = &[Kind::Snap, Kind::Goal, Kind::Verify, Kind::SessionStart, Kind::SessionEnd];
 
 /// List the steps, newest first and grouped by prompt
 ///
@@ -44,8 +45,8 @@ impl Args {
     pub fn run(self, app: &App) -> Result<ExitCode> {
         let workspace = app.reader()?;
         let others = if self.all { workspace.other_timelines()? } else { Vec::new() };
-        let filter =
-            Filter { session: self.session, paths: app.paths(&workspace.project, &self.paths)?, marks: self.notes };
+        let kinds = if self.notes { LEDGER } else { &[] };
+        let filter = Filter { session: self.session, paths: app.paths(&workspace.project, &self.paths)?, kinds };
         let limit =
             self.limit.or((!app.json && !self.notes).then_some(PAGE)).filter(|limit| *limit > 0).unwrap_or(usize::MAX);
         let printer = Printer { app, workspace: &workspace, names: workspace.vault.names()?, all: self.all };
