@@ -4,7 +4,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     fs::{self, File},
-    io::ErrorKind,
+    io::{ErrorKind, Read},
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
@@ -149,6 +149,19 @@ fn object_dirs(repo: &Repo, to: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
     Ok(dirs)
 }
 
+/// For files of one size.
+fn has_same_bytes(a: &Path, b: &Path) -> std::io::Result<bool> {
+    let (mut a, mut b) = (File::open(a)?, File::open(b)?);
+    let (mut ours, mut theirs) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        let len = a.read(&mut ours)?;
+        b.read_exact(&mut theirs[..len])?;
+        if len == 0 || ours[..len] != theirs[..len] {
+            return Ok(len == 0);
+        }
+    }
+}
+
 fn sync_all(vault: &Path, files: Vec<PathBuf>) -> Result<()> {
     if files.len() > MAX_SYNCS {
         return File::open(vault).and_then(|dir| platform::sync_file_system(&dir)).cannot("sync", vault);
@@ -215,8 +228,11 @@ impl Linker<'_> {
         match error.kind() {
             ErrorKind::AlreadyExists => {
                 // A repack can give the same name a new file, and the old one would then be ours alone.
-                let is_stale =
-                    Stamp::of_path(to).is_ok_and(|link| !link.is_same_file(&source) && link.size == source.size);
+                let is_twin = |link: Stamp| {
+                    (link.device, link.size) == (source.device, source.size) && !link.is_same_file(&source)
+                };
+                // Or something like `sed -i` made it, and ours is the only sound copy.
+                let is_stale = Stamp::of_path(to).is_ok_and(is_twin) && has_same_bytes(from, to).unwrap_or(false);
                 let relinked = is_stale && fs::hard_link(from, &draft).is_ok();
                 if relinked {
                     durable::sync(&draft)?;

@@ -213,6 +213,7 @@ table! { GitBroken;
     sed_over_the_index: "" => "grep -rl run.sh . | xargs sed -i s/run.sh/launch.sh/",
     sed_over_loose_objects: "" => "sed -i s/^./y/ a .git/objects/??/*",
     sed_over_packs: "git gc -q" => "sed -i 's/$/ /' a .git/objects/pack/* .git/objects/info/commit-graph",
+    sed_over_packs_keeping_their_size: "git gc -q" => "sed -i y/vx/wy/ a .git/objects/pack/*.pack",
     rm_modules: "submodule sub" => "rm -rf .git/modules",
     rm_submodule_link: "submodule sub" => "rm sub/.git",
     rm_nested_head: "nested x" => "rm x/.git/HEAD",
