@@ -58,7 +58,9 @@ pub fn inputs(lab: &Lab) {
         &[("One edit 200 directories down", 20, &|site| site.edit(&deep))],
     );
     let edit_many = |site: &Site| {
-        site.run("git ls-files -- *.[ch] *.sh *.json *.txt").lines().take(5000).for_each(|file| site.edit(file))
+        let files = site.run("git ls-files");
+        let plain = files.lines().filter(|file| !site.root.join(file).is_symlink() && !file.contains(".git"));
+        plain.take(5000).for_each(|file| site.edit(file));
     };
     let rewrite_middle = |site: &Site| {
         drop(site.sh("head -c 4096 /dev/urandom | dd of=data.bin bs=4096 seek=20000 conv=notrunc status=none"))

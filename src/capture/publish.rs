@@ -107,12 +107,8 @@ impl<'a> Publisher<'a> {
             // Git's gc drops old entries, the newest too. Logging over the dangling ref would fail fsck.
             self.withdraw()?;
         }
-        for step in due.iter().rev() {
-            if self.publish(step, base)? {
-                base = step.state.public;
-            }
-        }
-        Ok(())
+        due.reverse();
+        self.publish(&due, base)
     }
 
     /// Removes the ref and its log.
@@ -150,37 +146,49 @@ impl<'a> Publisher<'a> {
         Ok(!lacks.into_inner())
     }
 
-    /// `base` is a tree that the project has whole. Returns whether the step could be published.
-    fn publish(&self, step: &Record, base: Option<ObjectId>) -> Result<bool> {
-        let (id, commit) = step.public_commit().context("the step has no public form")?;
-        let head = step.state.head.map(|head| self.theirs.read(&head)).transpose()?;
-        let base = match head {
-            // A commit with a missing parent would make the user's `git gc` fail.
-            Some(None) => return Ok(false),
-            Some(Some((_, head))) => base.or_else(|| CommitRefIter::from_bytes(&head, id.kind()).tree_id().ok()),
-            None => base,
-        };
-        let log = || self.locker().append_log(REF, &[LogEntry::ours(id, step.time, &format!("step {}", step.step))]);
+    /// `steps` are oldest first, and `base` is a tree that the project has whole.
+    fn publish(&self, steps: &[Record], mut base: Option<ObjectId>) -> Result<()> {
+        let (mut due, mut entries) = (Vec::new(), Vec::new());
+        for step in steps {
+            let (id, commit) = step.public_commit().context("the step has no public form")?;
+            match step.state.head.map(|head| self.theirs.read(&head)).transpose()? {
+                // A commit with a missing parent would make the user's `git gc` fail.
+                Some(None) => continue,
+                Some(Some((_, head))) if base.is_none() => {
+                    base = CommitRefIter::from_bytes(&head, id.kind()).tree_id().ok()
+                }
+                _ => {}
+            }
+            entries.push(LogEntry::ours(id, step.time, &format!("step {}", step.step)));
+            due.push((step, std::mem::replace(&mut base, step.state.public), id, commit));
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        let log = || self.locker().append_log(REF, &entries);
         let wanted = |distrust| {
-            let mut wanted = self.missing(step, base, distrust)?;
-            wanted.push((id, Wanted::Small(Kind::Commit, commit.clone())));
+            let (mut wanted, mut seen) = (Vec::new(), HashSet::default());
+            for (step, base, id, commit) in &due {
+                wanted.extend(self.missing(step, *base, distrust, &mut seen)?);
+                wanted.push((*id, Wanted::Small(Kind::Commit, commit.clone())));
+            }
             Ok::<_, crate::base::error::Error>(wanted)
         };
         // A running gc may prune what it found unreachable, but spares a pack that is new and kept.
         let is_collecting = || self.repo.common_dir.join("gc.pid").exists();
         if is_collecting() {
-            return self.write_pack(wanted(true)?, log).map(|()| true);
+            return self.write_pack(wanted(true)?, log);
         }
         self.write(wanted(false)?, log)?;
         if is_collecting() {
             self.write_pack(wanted(true)?, || Ok(()))?;
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Gives the project the step's public tree, with no ref.
     pub fn give(&self, step: &Record) -> Result<()> {
-        self.write(self.missing(step, None, false)?, || Ok(()))
+        self.write(self.missing(step, None, false, &mut HashSet::default())?, || Ok(()))
     }
 
     fn write(&self, wanted: Vec<(ObjectId, Wanted)>, then: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -193,8 +201,14 @@ impl<'a> Publisher<'a> {
 
     /// What the step's public tree needs beyond `base`, children first. With `distrust`, that
     /// includes what the project has but may be about to prune.
-    fn missing(&self, step: &Record, base: Option<ObjectId>, distrust: bool) -> Result<Vec<(ObjectId, Wanted)>> {
-        let (mut wanted, mut seen) = (Vec::new(), HashSet::default());
+    fn missing(
+        &self,
+        step: &Record,
+        base: Option<ObjectId>,
+        distrust: bool,
+        seen: &mut HashSet,
+    ) -> Result<Vec<(ObjectId, Wanted)>> {
+        let mut wanted = Vec::new();
         let mut pending = Vec::from_iter(step.state.public.map(|tree| (BString::default(), tree, true, base)));
         while let Some((path, id, is_tree, base)) = pending.pop() {
             if Some(id) == base || !seen.insert(id) || !distrust && self.freshen(&id) {

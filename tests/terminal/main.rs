@@ -1,8 +1,9 @@
-//! What needs a real terminal, driven through tmux: `browse`, and Tab in each shell.
+//! What needs a real terminal, driven through tmux: `browse`, and Tab and the hook in each shell.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod browse;
 mod completion;
+mod protect;
 mod tmux;
