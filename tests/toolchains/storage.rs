@@ -1,10 +1,10 @@
-//! Git LFS, and file systems with reflinks.
+//! Git LFS, and file systems that have reflinks or ignore case.
 
 use std::fs;
 
 use crate::{
     in_a_fork,
-    support::{Project, noise},
+    support::{Project, noise, tree::assert_same},
 };
 
 #[test]
@@ -69,4 +69,29 @@ fn a_fork_on_xfs_shares_blocks_until_it_writes() {
 #[ignore = "needs mkfs.btrfs and root"]
 fn a_fork_on_btrfs_shares_blocks_until_it_writes() {
     shares_blocks("mkfs.btrfs -q");
+}
+
+#[test]
+#[ignore = "needs exfat-fuse and exfatprogs"]
+fn names_that_differ_in_case_come_back_where_case_is_ignored() {
+    let scratch = Project::folder();
+    scratch.sh("truncate -s 64M image; mkfs.exfat image; mkdir disk");
+    if scratch.try_sh("mount -t exfat-fuse -o loop image disk").code != Some(0) {
+        return eprintln!("skipped: this user cannot mount a loop file");
+    }
+    let _disk = Disk(scratch.clone());
+    let project = scratch.at("disk/app");
+    project.write("Dir/x", "x");
+    project.sh("git init -q; echo 1 >Readme; git add .; git commit -qm base; echo 2 >Notes; test -e NOTES");
+    let (step, before) = (project.snap(), project.tree());
+    project.sh("for name in Readme Dir Notes; do mv $name t; mv t ${name^^}; done; echo more >>NOTES");
+    let renamed = project.tree();
+    project.snapfork(&format!("restore {step}"));
+    assert_same(&project.tree(), &before);
+    project.snapfork("undo");
+    assert_same(&project.tree(), &renamed);
+
+    let fork = in_a_fork(&project, "w", |fork| drop(fork.sh("mv NOTES t; mv t notes")));
+    project.snapfork("merge w");
+    assert_same(&project.tree(), &fork.tree());
 }
