@@ -24,9 +24,6 @@ use crate::{
     },
 };
 
-/// Larger files are merged only if one side left them alone.
-const MAX_TEXT_SIZE: u64 = 32 << 20;
-
 pub struct Merge<'a> {
     pub objects: &'a Objects,
     pub base: ObjectId,
@@ -290,13 +287,8 @@ impl Merger<'_> {
 
     fn merge_text(&self, base: Option<Content>, ours: Content, theirs: Content) -> Result<(Content, bool)> {
         let objects = self.merge.objects;
-        let text = |content: Option<Content>| -> Result<Option<Vec<u8>>> {
-            let Some(content) = content else { return Ok(Some(Vec::new())) };
-            let bytes = (objects.content_size(&content)? <= MAX_TEXT_SIZE)
-                .then(|| objects.read_content(&content))
-                .transpose()?;
-            Ok(bytes.filter(|bytes| !crate::base::text::is_binary(bytes)))
-        };
+        let text =
+            |content: Option<Content>| content.map_or(Ok(Some(Vec::new())), |content| objects.read_text(&content));
         let (Some(base_text), Some(our_text), Some(their_text)) = (text(base)?, text(Some(ours))?, text(Some(theirs))?)
         else {
             return Ok((ours, false));

@@ -8,7 +8,7 @@ use snapfork::{
     apply::plan::{Kept, Why},
     base::{self, error::Result, text},
     ops::rewrite::Rewritten,
-    project::Project,
+    project::{Project, Seek},
     task::brief::local_time,
     vault::{
         diff::{Change, Counts, Status},
@@ -172,6 +172,13 @@ impl Rewrite<'_> {
             let extent = if done.is_complete() { "" } else { ", but only in part" };
             ui.line(format!("{}{extent}: {}.", self.headline, and(&parts)))?;
             changes(ui, &done.changes, if app.dry_run { usize::MAX } else { MAX_LISTED })?;
+        }
+        let is_inner = |here: Project| {
+            here.root.parent().is_some_and(|above| above.starts_with(&self.project.root)) && !here.has_timeline()
+        };
+        if app.project(Seek::Nearest).is_ok_and(is_inner) {
+            let root = text::path(&self.project.root);
+            ui.note(format!("this repository has no steps of its own, so these are the steps of all of {root}"));
         }
         kept(ui, &done.kept);
         done.notes.iter().for_each(|note| ui.note(note));

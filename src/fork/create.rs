@@ -128,6 +128,7 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
         created: base::system_now(),
         port: naming.port(&name),
         session: request.session.clone(),
+        deleted_tip: None,
         name,
     };
     // A dropped fork that comes back still has all of its work to merge.

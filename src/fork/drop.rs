@@ -149,18 +149,27 @@ fn finish_drop(workspace: &Workspace, fork: &Fork) -> Result<Option<String>> {
         repo.path.is_empty() && repo.branch().zip(fork.branch_ref()).is_some_and(|(on, ours)| on == ours)
     });
     // Only a branch that we named, and only if the last step can bring its commits back.
-    let is_disposable = |tip| {
-        fork.branch == Some(format!("snapfork/{}", fork.name))
-            && (Some(tip) == fork.head || saved.is_some_and(|repo| repo.shared.head == Some(tip)))
-    };
-    let note = unregister(workspace, fork, admin.as_deref(), is_disposable)?;
+    let suffix = fork.branch.as_ref().and_then(|branch| branch.strip_prefix("snapfork/")?.strip_prefix(&fork.name));
+    let is_ours = suffix.is_some_and(|suffix| suffix.is_empty() || suffix == format!("-{}", fork.step));
+    let is_disposable =
+        |tip| is_ours && (Some(tip) == fork.head || saved.is_some_and(|repo| repo.shared.head == Some(tip)));
+    let branch = unregister(workspace, fork, admin.as_deref(), is_disposable)?;
+    let deleted_tip = if let Branch::Deleted(tip) = branch { Some(tip) } else { None };
     project.home.unregister(&project.identity, &fork.path)?;
     base::error::remove_if_exists(project.state_dir().join("cache"))?;
-    workspace.vault.save_fork(&Fork { phase: Phase::Dropped, ..fork.clone() })?;
+    workspace.vault.save_fork(&Fork { phase: Phase::Dropped, deleted_tip, ..fork.clone() })?;
     if platform::spawn_self(["background".as_ref(), "delete".as_ref(), fork.draft().as_os_str()]).is_err() {
         delete_draft(&fork.draft())?;
     }
-    Ok(note)
+    let kept = fork.branch.as_ref().filter(|_| matches!(branch, Branch::Kept));
+    Ok(kept.map(|branch| format!("the branch {} is kept", text::escape(branch))))
+}
+
+/// What became of a fork's branch.
+enum Branch {
+    Absent,
+    Kept,
+    Deleted(gix::ObjectId),
 }
 
 /// Removes the fork's Git directory, and its branch if `is_disposable` holds for the tip.
@@ -169,25 +178,25 @@ fn unregister(
     fork: &Fork,
     admin: Option<&Path>,
     is_disposable: impl Fn(gix::ObjectId) -> bool,
-) -> Result<Option<String>> {
-    let Some(repo) = super::parent_of(workspace, fork)?.repo() else { return Ok(None) };
+) -> Result<Branch> {
+    let Some(repo) = super::parent_of(workspace, fork)?.repo() else { return Ok(Branch::Absent) };
     let worktrees = repo.common_dir.join("worktrees");
     durable::remove_tree(
         admin.filter(|admin| admin.parent() == Some(&worktrees)).unwrap_or(&repos::admin_dir(&repo, fork)),
     )?;
     let locker = Locker::new(&repo, &fork.worktree);
     locker.sweep()?;
-    let Some(branch) = fork.branch_ref() else { return Ok(None) };
-    let Some(tip) = repo.resolve_ref(&branch)? else { return Ok(None) };
+    let Some(branch) = fork.branch_ref() else { return Ok(Branch::Absent) };
+    let Some(tip) = repo.resolve_ref(&branch)? else { return Ok(Branch::Absent) };
     let is_busy = repo
         .siblings()?
         .iter()
         .chain([&repo])
         .any(|other| other.as_sibling().branch.is_some_and(|busy| busy == branch));
     if is_busy || !is_disposable(tip) {
-        return Ok(Some(format!("the branch {} is kept", text::escape(fork.branch.as_deref().unwrap_or_default()))));
+        return Ok(Branch::Kept);
     }
-    locker.set_ref(branch.as_bytes(), Some(&Target::Id(tip)), None, "snapfork: dropped").map(|()| None)
+    locker.set_ref(branch.as_bytes(), Some(&Target::Id(tip)), None, "snapfork: dropped").map(|()| Branch::Deleted(tip))
 }
 
 /// Deletes a fork's renamed directory, following no link.

@@ -2,7 +2,7 @@
 
 use gix::{ObjectId, bstr::BString};
 
-use super::merge::base_of;
+use super::merge::{base_of, unsettled};
 use crate::{
     apply::merge::Merge,
     base::{error::Result, progress::Silent, work},
@@ -98,7 +98,9 @@ impl Standing {
         let merged = merge.run_following_directories()?;
         let has_shortfall = merged.kept.iter().any(|kept| kept.why.is_a_shortfall());
         self.is_merged = merged.conflicts.is_empty() && objects.diff(ours, merged.tree)?.is_empty() && !has_shortfall;
-        self.conflicts = merged.conflicts;
+        self.conflicts = [merged.conflicts, unsettled(&workspace, &self.fork)?].concat();
+        self.conflicts.sort();
+        self.conflicts.dedup();
         let head = |workspace: &Workspace| workspace.head.as_ref().and_then(|head| head.state.head);
         if let Some(((ours, theirs), repo)) = head(parent).zip(head(&workspace)).zip(parent.project.repo()) {
             self.commits = if ours == theirs { Some((0, 0)) } else { count_commits(&repo, theirs, ours).ok() };

@@ -1,7 +1,10 @@
 //! Merge brings a fork's work to its parent, and sync the parent's to the fork. Both are three-way,
 //! from the state that the two last had in common.
 
-use gix::{ObjectId, bstr::BString};
+use gix::{
+    ObjectId,
+    bstr::{BString, ByteSlice},
+};
 
 pub use super::common::base_of;
 use super::{commits, drop::unsaved_changes};
@@ -40,6 +43,12 @@ pub struct Request {
     pub session: Option<String>,
 }
 
+impl Request {
+    fn covers(&self, path: &[u8]) -> bool {
+        self.paths.is_empty() || self.paths.iter().any(|asked| path::is_within(path, asked))
+    }
+}
+
 pub struct Outcome {
     /// The worktree that was changed.
     pub into: Project,
@@ -60,17 +69,39 @@ fn snapshot<'p>(project: Project, like: &Workspace<'p>, access: Access) -> Resul
 /// `here` is any worktree of the project, opened for reading.
 pub fn merge(here: &Workspace, fork: &Fork, request: &Request, access: Access) -> Result<Outcome> {
     let source = snapshot(super::project_of(here, fork), here, access)?;
+    let mut marked = if request.markers { Vec::new() } else { unsettled(&source, fork)? };
+    marked.retain(|path| request.covers(path));
+    if !marked.is_empty() {
+        return Err(refuse(format!("fork {} still has conflict markers in {}", fork.name, text::some_of(marked, 50)))
+            .hint("settle them there, or add `--markers` to merge them as they are")
+            .into());
+    }
     let mut outcome = transfer(Kind::Merge, fork, &source, super::parent_of(here, fork)?, request)?;
     // No comparison of steps shows a change to what all of them leave out.
     for (path, entry) in unsaved_changes(&source, fork)? {
-        let is_asked_for = request.paths.is_empty() || request.paths.iter().any(|asked| path::is_within(&path, asked));
         let reason = entry.reason().expect("it was left out");
-        if is_asked_for && outcome.done.kept.iter().all(|kept| kept.path != path) {
+        if request.covers(&path) && outcome.done.kept.iter().all(|kept| kept.path != path) {
             let why = if entry.is(Flags::IGNORED) { Why::Ignored } else { Why::NotSavedThen(reason) };
             outcome.done.kept.push(Kept { path, why });
         }
     }
     Ok(outcome)
+}
+
+/// The files of the fork's `workspace` that still have the markers that a sync wrote.
+pub(super) fn unsettled(workspace: &Workspace, fork: &Fork) -> Result<Vec<BString>> {
+    let mut found = Vec::new();
+    if workspace.timeline.rows().any(|(_, row)| row.is(Kind::Sync)) {
+        let (objects, marker) = (&workspace.objects, format!("<<<<<<< {}", fork.name));
+        for change in objects.diff(base_of(workspace, fork)?, super::list::files_of(workspace))? {
+            let content = change.new.filter(|new| !new.is(Flags::IGNORED)).and_then(|new| new.content());
+            let text = content.map(|content| objects.read_text(&content)).transpose()?.flatten();
+            if text.is_some_and(|text| text.lines().any(|line| line == marker.as_bytes())) {
+                found.push(change.path);
+            }
+        }
+    }
+    Ok(found)
 }
 
 pub fn sync(here: &Workspace, fork: &Fork, request: &Request, access: Access) -> Result<Outcome> {

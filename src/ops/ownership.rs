@@ -6,9 +6,9 @@ use super::Workspace;
 use crate::{
     apply::{git::ref_changes, git_setup::Setup, git_target::orphans},
     base::error::Result,
-    project::refs::{self, LogEntry},
+    project::refs::{self, LogEntry, Target},
     vault::{
-        record::SharedChanges,
+        record::{RefChange, SharedChanges},
         repo_state::{self, RepoState},
         timeline::Timeline,
     },
@@ -75,7 +75,13 @@ impl Workspace<'_> {
                 ref_changes(&self.objects.refs(seen)?, &new_refs).into_iter().filter(|change| !is_here(&change.name)),
             );
         }
-        changes.retain(|change| is_here(&change.name) || !is_anothers(&change.name));
+        let forks = if changes.iter().any(|change| change.new.is_none()) { self.vault.forks()? } else { Vec::new() };
+        let went_with_its_fork = |change: &RefChange| {
+            let fork = forks.iter().rfind(|fork| fork.branch_ref().is_some_and(|branch| change.name == branch));
+            change.new.is_none()
+                && fork.and_then(|fork| fork.deleted_tip).is_some_and(|tip| change.old == Some(Target::Id(tip)))
+        };
+        changes.retain(|change| is_here(&change.name) || !(is_anothers(&change.name) || went_with_its_fork(change)));
 
         let [olds, seens, news] = [self.objects.stashes(old)?, self.objects.stashes(seen)?, self.objects.stashes(new)?];
         let is_made_here = |stash: &&LogEntry| match branch_of(stash) {

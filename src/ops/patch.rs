@@ -11,13 +11,11 @@ use gix::{
 };
 
 use crate::{
-    base::{error::Result, text},
+    base::error::Result,
     vault::{content::Content, diff::Change, objects::Objects, tree::Entry},
 };
 
 const CONTEXT: u32 = 3;
-/// Larger files are treated as binary, which needs no memory.
-const MAX_TEXT_SIZE: u64 = 32 << 20;
 
 pub struct Patch<'a> {
     pub objects: &'a Objects,
@@ -92,10 +90,7 @@ impl Patch<'_> {
 
     /// `None` for a binary file.
     fn text(&self, side: Side) -> Result<Option<Vec<u8>>> {
-        let Some((_, content)) = side else { return Ok(Some(Vec::new())) };
-        let bytes =
-            (self.objects.content_size(&content)? <= MAX_TEXT_SIZE).then(|| self.objects.read_content(&content));
-        Ok(bytes.transpose()?.filter(|bytes| !text::is_binary(bytes)))
+        side.map_or(Ok(Some(Vec::new())), |(_, content)| self.objects.read_text(&content))
     }
 
     fn literal(&self, side: Side, out: &mut dyn Write) -> Result<()> {

@@ -17,6 +17,7 @@ use crate::base::{
 
 /// Files up to this size are one blob, and may be read into memory.
 pub const MAX_WHOLE: u64 = 1 << 20;
+const MAX_TEXT_SIZE: u64 = 32 << 20;
 const CHUNK_SIZES: (usize, usize, usize) = (16 << 10, 32 << 10, 256 << 10);
 const CHUNKS_AT_ONCE: usize = 64;
 
@@ -141,6 +142,12 @@ impl Objects {
         }
         ensure!(tee.1.finish()? == Some(content.id), "object {} is damaged in the vault", content.id);
         Ok(())
+    }
+
+    /// `None` for a file that is binary, or too large to compare line by line.
+    pub fn read_text(&self, content: &Content) -> Result<Option<Vec<u8>>> {
+        let bytes = (self.content_size(content)? <= MAX_TEXT_SIZE).then(|| self.read_content(content));
+        Ok(bytes.transpose()?.filter(|bytes| !crate::base::text::is_binary(bytes)))
     }
 
     pub fn read_content(&self, content: &Content) -> Result<Vec<u8>> {

@@ -48,6 +48,9 @@ pub struct Fork {
     pub port: u16,
     /// The forked session that it was made for, unasked.
     pub session: Option<String>,
+    /// Where its branch was, if dropping it deleted that.
+    #[serde(with = "codec")]
+    pub deleted_tip: Option<ObjectId>,
 }
 
 /// A checkout that waits to become the next fork.

@@ -144,3 +144,13 @@ fn long_commands_and_prompts_are_cut_short() {
         assert!(text.chars().count() == 401 && text.ends_with('…'), "{text}");
     }
 }
+
+#[test]
+fn a_secret_leaves_the_steps_of_an_enclosing_folder_too() {
+    let folder = Project::folder();
+    folder.write("inner/.env", "hunter2");
+    folder.sh("git init -q inner; snapfork snap; cd inner; snapfork snap; rm .env");
+    folder.at("inner").snapfork("purge .env").says("of the enclosing");
+    folder.try_snapfork("show 1:inner/.env").exits(1).says("purged");
+    folder.at("inner").try_snapfork("show 1:.env").exits(1).says("purged");
+}

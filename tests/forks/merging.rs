@@ -275,3 +275,43 @@ fn eight_forks_edit_side_by_side_and_all_merge_back() {
     assert_eq!(project.sh("cat new/* | xargs; git branch"), "0 1 2 3 4 5 6 7\n* main");
     project.fsck();
 }
+
+#[test]
+fn undo_after_a_merge_that_dropped_the_fork_undoes_the_merge() {
+    for work in ["echo new >n", "echo new >n; git add n; git commit -qm n"] {
+        let (project, fork) = parent_and_fork();
+        fork.sh(work);
+        project.snapfork("merge w --drop");
+        project.snapfork("undo").says("merge fork w");
+        assert!(!project.exists("n"));
+        assert_eq!(project.git("branch --list 'snapfork/*'"), "");
+    }
+}
+
+#[test]
+fn a_drop_is_no_change_in_the_parent_but_deleting_a_kept_branch_is() {
+    let project = Project::basic();
+    project.fork("w");
+    project.fork("v --branch kept");
+    project.agent_runs("echo v2 >a");
+    project.sh("snapfork drop w; snapfork drop v");
+    project.snapfork("undo").says("echo v2");
+    project.agent_runs("git branch -D kept");
+    project.snapfork("undo").says("branch kept");
+    assert_eq!(project.git("branch --format='%(refname:short)'"), "kept\nmain");
+}
+
+#[test]
+fn markers_from_a_sync_are_a_conflict_until_they_are_settled() {
+    let (project, fork) = parent_and_fork();
+    set_line(&fork, "f", 1, "fork");
+    set_line(&project, "f", 1, "parent");
+    let before = project.tree();
+    project.try_snapfork("sync w --markers").exits(1);
+    assert_eq!(project.json("forks")[0]["conflicts"], serde_json::json!(["f"]));
+    project.try_snapfork("merge w --drop").exits(1).says("still has conflict markers in f");
+    assert_same(&project.tree(), &before);
+    fork.write("f", "settled\n");
+    project.snapfork("merge w");
+    assert_eq!(project.read("f"), "settled\n");
+}

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use snapfork::{
     base::path,
     ops::Access,
-    project::Project,
+    project::{Project, Seek},
     upkeep::maintenance,
     vault::{Vault, usage::Usage},
 };
@@ -16,6 +16,7 @@ use super::prelude::*;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  snapfork purge notes/token.txt --dry-run\n  snapfork purge --project")]
 pub struct Args {
+    /// The files or directories to erase
     #[arg(value_name = "PATH", required_unless_present = "project", value_hint = clap::ValueHint::AnyPath)]
     paths: Vec<OsString>,
     /// Forget every step of every worktree of this project
@@ -31,18 +32,16 @@ impl Args {
         }
         let paths = app.paths(&project, &self.paths)?;
         let purged = maintenance::purge(&app.open(project.clone(), Access::Read)?, &paths, app.dry_run)?;
+        let was_elsewhere = purge_enclosing(app, &project, &self.paths)?;
         let shown = text::some_of(&paths, 10);
-        if purged.steps.is_empty() {
+        if purged.steps.is_empty() && !was_elsewhere {
             return Err(refuse(format!("no step holds {shown}")).into());
         }
         if app.json {
             app.ui.json(&json!({"dry_run": app.dry_run, "steps": purged.steps, "versions": purged.versions, "in_git": purged.in_git, "still_needed": purged.still_needed}))?;
         } else {
             let (versions, steps) = (text::count(purged.versions, "version"), text::count(purged.steps.len(), "step"));
-            app.ui.line(format!(
-                "{} {shown} ({versions}) from {steps} and from SNAPFORK_HEAD.",
-                app.verb("Erased", "Would erase")
-            ))?;
+            app.ui.line(format!("{} {shown} ({versions}) from {steps}.", app.verb("Erased", "Would erase")))?;
         }
         if purged.in_git > 0 {
             let versions = text::count(purged.in_git, "version");
@@ -59,6 +58,21 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A protected folder around the project has the same files in steps of its own. Returns whether any did.
+fn purge_enclosing(app: &App, project: &Project, typed: &[OsString]) -> Result<bool> {
+    let above = project.root.parent().map(|dir| Project::find(&project.home, dir, Seek::Enclosing)).transpose()?;
+    let Some(outer) = above.flatten().filter(|outer| outer.has_timeline() && outer.vault_dir() != project.vault_dir())
+    else {
+        return Ok(false);
+    };
+    let purged = maintenance::purge(&app.open(outer.clone(), Access::Read)?, &app.paths(&outer, typed)?, app.dry_run)?;
+    if !purged.steps.is_empty() {
+        let (verb, steps) = (app.verb("erased", "would erase"), text::count(purged.steps.len(), "step"));
+        app.ui.note(format!("{verb} it from {steps} of the enclosing {} too", text::path(&outer.root)));
+    }
+    Ok(purge_enclosing(app, &outer, typed)? || !purged.steps.is_empty())
 }
 
 fn forget(app: &App, project: &Project) -> Result<ExitCode> {

@@ -29,7 +29,8 @@ impl Args {
             return Ok(ExitCode::SUCCESS);
         }
         for found in &known {
-            let state = if found.is_lost { app.ui.paint(RED, "deleted") } else { "present".into() };
+            let loss = if found.project.root.exists() { "damaged" } else { "deleted" };
+            let state = if found.is_lost { app.ui.paint(RED, loss) } else { "present".into() };
             app.ui.line(format!(
                 "{state}  {}  (step {}, {} ago)",
                 text::path(&found.project.root),

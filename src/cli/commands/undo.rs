@@ -33,6 +33,9 @@ pub fn run(app: &App, which: Which) -> Result<ExitCode> {
         return super::recover::recover(app, &project.root);
     }
     let mut workspace = app.open(project, app.access())?;
+    if let Which::Rev(rev) = which {
+        app.resolve(&workspace, rev, "restore REV -- ")?;
+    }
     let undone = workspace.undo(which, app.session())?;
     let numbers = if is_redo {
         undone.steps[0].cause.reverses.clone()
