@@ -55,10 +55,7 @@ fn from_transcript(event: &Event) -> Option<(String, bool)> {
 
 pub fn trace(event: &Event, here: &Project) -> Result<Lineage> {
     let mut seen = Vec::<(Project, String, Session)>::new();
-    for (identity, place) in
-        here.home.worktrees(&here.identity.vault)?.into_iter().filter(|(_, place)| place.path.is_dir())
-    {
-        let project = Project::known(&here.home, identity, place);
+    for project in here.worktrees()?.into_iter().filter(|project| project.root.is_dir()) {
         let others = Activity::read(&project.state_dir()).sessions.into_iter().filter(|(id, _)| *id != event.session);
         seen.extend(others.map(|(id, session)| (project.clone(), id, session)));
     }

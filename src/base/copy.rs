@@ -6,10 +6,7 @@ use std::{
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::Path,
-    sync::{
-        LazyLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
@@ -21,17 +18,6 @@ use super::{
     stamp::{SECOND, Stamp},
     work,
 };
-
-static UMASK: LazyLock<u16> = LazyLock::new(|| {
-    // The only way to read it is to set it. Meanwhile, other threads err on the private side.
-    let mask = rustix::process::umask(Mode::from_raw_mode(0o077));
-    rustix::process::umask(mask);
-    mask.bits() as u16
-});
-
-pub fn umask() -> u16 {
-    *UMASK
-}
 
 #[cfg_attr(target_os = "macos", expect(clippy::useless_conversion, reason = "a mode has 16 bits there"))]
 pub fn mode(perm: u16) -> Mode {

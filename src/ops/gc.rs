@@ -65,8 +65,7 @@ pub fn lock_path(vault: &Vault) -> PathBuf {
 
 impl<'a> Collector<'a> {
     pub fn new(project: &Project, vault: &'a Vault, settings: &'a Settings, dry_run: bool) -> Result<Self> {
-        let worktrees = project.home.worktrees(&project.identity.vault)?.into_iter();
-        let projects = worktrees.map(|(identity, place)| Project::known(&project.home, identity, place)).collect();
+        let projects = project.worktrees()?;
         let objects =
             if dry_run { Objects::for_reading(vault, Vec::new()) } else { Objects::for_writing(vault, "maintenance") };
         Ok(Collector { vault, settings, projects, objects })

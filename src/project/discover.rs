@@ -79,6 +79,12 @@ impl Project {
         Project { home: home.clone(), root: place.path, identity, enrolled: true }
     }
 
+    /// Every worktree that the vault knows of, this one included.
+    pub fn worktrees(&self) -> Result<Vec<Self>> {
+        let all = self.home.worktrees(&self.identity.vault)?.into_iter();
+        Ok(all.map(|(identity, place)| Self::known(&self.home, identity, place)).collect())
+    }
+
     /// The project whose root is exactly `root`.
     fn at(home: &Home, root: &Path) -> Result<Option<Self>> {
         let registered = home.registered(root)?;

@@ -13,7 +13,7 @@ use crate::base::{
     text,
 };
 
-pub const PROJECT_FILE: &str = ".snapfork.toml";
+const PROJECT_FILE: &str = ".snapfork.toml";
 const MAX_FILE_SIZE: u64 = 1 << 20;
 
 #[derive(Clone, Deserialize)]

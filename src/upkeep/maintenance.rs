@@ -132,15 +132,10 @@ pub fn purge(here: &Workspace, paths: &[BString], dry_run: bool) -> Result<Purge
     let _lock = (!dry_run).then(|| Lock::exclusive(&gc::lock_path(&here.vault))).transpose()?;
     if !dry_run {
         // A step that is still to be published would bring the path back.
-        worktrees(&here.project)?.iter().for_each(|project| Watcher::of(project).stop());
+        here.project.worktrees()?.iter().for_each(|project| Watcher::of(project).stop());
         spare::remove(&here.vault)?;
     }
     Collector::new(&here.project, &here.vault, &here.settings, dry_run)?.purge(paths)
-}
-
-fn worktrees(project: &Project) -> Result<Vec<Project>> {
-    let all = project.home.worktrees(&project.identity.vault)?.into_iter();
-    Ok(all.map(|(identity, place)| Project::known(&project.home, identity, place)).collect())
 }
 
 /// Stops the worktree's watcher and takes the hidden ref out of its repository. Returns the
@@ -170,7 +165,7 @@ pub fn forget(project: &Project) -> Result<()> {
     let vault = Vault::open(project)?;
     let _maintenance = Lock::exclusive(&gc::lock_path(&vault))?;
     spare::remove(&vault)?;
-    for worktree in worktrees(project)? {
+    for worktree in project.worktrees()? {
         withdraw(&worktree)?.map(|repo| remove_if_exists(repo.git_dir.join(registry::MARKER))).transpose()?;
         project.home.unregister(&worktree.identity, &worktree.root)?;
     }

@@ -12,7 +12,7 @@ use crate::base::error::{IoContext, Result, ensure};
 
 /// Packs are joined after this many records.
 pub const EVERY: usize = 16;
-pub const JOINED_PACK: &str = "joined";
+const JOINED_PACK: &str = "joined";
 const MAX_SIZE: u64 = 16 << 20;
 
 /// The caller holds the maintenance lock. No object goes away, so writers need not wait.

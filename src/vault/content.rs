@@ -47,25 +47,25 @@ impl Coded for Content {
 }
 
 /// Computes the id of a blob from its bytes, given in pieces.
-pub struct BlobHasher {
+struct BlobHasher {
     hasher: hash::Hasher,
     left: i128,
 }
 
 impl BlobHasher {
-    pub fn new(hash: hash::Kind, size: u64) -> Self {
+    fn new(hash: hash::Kind, size: u64) -> Self {
         let mut hasher = hash::hasher(hash);
         hasher.update(&gix::objs::encode::loose_header(Kind::Blob, size));
         BlobHasher { hasher, left: size.into() }
     }
 
-    pub fn update(&mut self, bytes: &[u8]) {
+    fn update(&mut self, bytes: &[u8]) {
         self.hasher.update(bytes);
         self.left -= bytes.len() as i128;
     }
 
     /// `None` if the bytes were not as many as announced.
-    pub fn finish(self) -> Result<Option<ObjectId>> {
+    fn finish(self) -> Result<Option<ObjectId>> {
         Ok((self.left == 0).then(|| self.hasher.try_finalize()).transpose()?)
     }
 }

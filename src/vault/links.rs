@@ -52,7 +52,7 @@ struct Linker<'a> {
 
 impl Vault {
     /// Where the Git LFS objects of the repository at `repo` in the project are kept.
-    pub fn lfs_dir(&self, repo: &[u8]) -> PathBuf {
+    fn lfs_dir(&self, repo: &[u8]) -> PathBuf {
         self.dir().join("lfs").join(base::key(repo))
     }
 

@@ -244,7 +244,7 @@ impl Objects {
         self.put(Kind::Tree, &encode_git_tree(tree))
     }
 
-    pub fn put_listing(&self, listing: &Listing) -> Result<ObjectId> {
+    fn put_listing(&self, listing: &Listing) -> Result<ObjectId> {
         self.put_dir(listing.iter().map(|(name, entry)| (name.as_slice(), *entry)))
     }
 
@@ -349,7 +349,7 @@ pub fn has_gaps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> bool {
     entries.into_iter().any(|entry| entry.is(Flags::GAPS) || entry.reason().is_some())
 }
 
-pub fn find_in(listing: &[(BString, Entry)], name: &[u8]) -> Option<Entry> {
+fn find_in(listing: &[(BString, Entry)], name: &[u8]) -> Option<Entry> {
     listing.binary_search_by(|(found, _)| found.as_slice().cmp(name)).ok().map(|at| listing[at].1)
 }
 
