@@ -41,11 +41,12 @@ impl<'a> Transfer<'a> {
     }
 
     /// Copies what `roots` lead to and the repository lacks, and returns it. Unless the repository
-    /// is `damaged`, having an object is taken to mean having all that it leads to.
+    /// is `damaged`, having an object in a pack is taken to mean having all that it leads to. A
+    /// loose one proves nothing: `git repack -ad` leaves it, and drops its unreachable parents.
     pub fn run(&self, roots: Vec<Root>, damaged: bool, owner: &str) -> Result<Vec<ObjectId>> {
         let reached =
-            closure::walk(&self.source, roots, &mut HashSet::default(), |id| !damaged && self.theirs.has(id))?;
-        let ids: Vec<_> = reached.into_iter().map(|(id, _)| id).filter(|id| !damaged || !self.theirs.has(id)).collect();
+            closure::walk(&self.source, roots, &mut HashSet::default(), |id| !damaged && self.theirs.has_packed(id))?;
+        let ids: Vec<_> = reached.into_iter().map(|(id, _)| id).filter(|id| !self.theirs.has(id)).collect();
         let mut writer = pack_writer(self.repo, self.source.hash, owner)?;
         let pack = if ids.len() > MAX_PLAIN {
             Some(self.pack_with_git(&ids)?)

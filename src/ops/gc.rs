@@ -11,7 +11,7 @@ use gix::{ObjectId, hashtable::HashSet};
 use crate::{
     base::{
         self, DAY, durable,
-        error::{IoContext, Result, list_if_exists, remove_if_exists},
+        error::{IoContext, Result, list_if_exists, read_if_exists, remove_if_exists},
         path,
         stamp::Stamp,
     },
@@ -61,6 +61,17 @@ pub(super) struct Chain {
 
 pub fn lock_path(vault: &Vault) -> PathBuf {
     vault.dir().join("maintenance.lock")
+}
+
+/// Names the repositories, unless there are none or one lacks by design some of what its objects lead to.
+fn self_contained(repos: &[(Repo, gix::bstr::BString)]) -> Option<Vec<u8>> {
+    let is_partial = |(repo, _): &(Repo, _)| {
+        repo.common_dir.join("shallow").exists()
+            || list_if_exists(repo.objects_dir().join("pack"))
+                .is_ok_and(|files| files.iter().any(|file| file.path().extension() == Some("promisor".as_ref())))
+    };
+    let dirs = repos.iter().map(|(repo, _)| path::bytes(&repo.common_dir));
+    (!repos.is_empty() && !repos.iter().any(is_partial)).then(|| gix::bstr::join("\0", dirs))
 }
 
 impl<'a> Collector<'a> {
@@ -176,9 +187,14 @@ impl<'a> Collector<'a> {
     /// The steps to keep, what they cost, and whether the pins alone exceed `budget`.
     fn choose(&self, chains: &[Chain], stocks: &[Stock; 2], budget: u64) -> Result<(BTreeMap<u64, Keep>, u64, bool)> {
         let (names, forks) = (self.vault.names()?, self.vault.forks()?);
-        let pins_only = self.present(chains).next().is_none();
-        let policy =
-            Policy { retention: &self.settings.retention, names: &names, forks: &forks, now: base::now(), pins_only };
+        let has_vanished = self.present(chains).next().is_none();
+        let policy = Policy {
+            retention: &self.settings.retention,
+            names: &names,
+            forks: &forks,
+            now: base::now(),
+            has_vanished,
+        };
         let mut keep: BTreeMap<_, _> =
             chains.iter().flat_map(|chain| policy.select(&chain.timeline.worktree, &chain.records)).collect();
 
@@ -222,12 +238,11 @@ impl<'a> Collector<'a> {
 
         let _lock = Lock::exclusive(&self.vault.lock_path())?;
         let now = Timeline::open(self.vault, &timeline.worktree, &self.objects)?;
-        // A step named meanwhile is pinned, and this plan is then out of date.
-        let names = self.vault.names()?;
+        // A step named or forked meanwhile is pinned, and this plan is then out of date.
+        let forks = self.vault.forks()?.into_iter().filter(|fork| fork.phase != Phase::Dropped);
+        let pins: Vec<_> = self.vault.names()?.into_values().chain(forks.map(|fork| fork.step)).collect();
         if now.len() < records.len()
-            || records
-                .iter()
-                .any(|record| !keep.contains_key(&record.step) && names.values().any(|step| *step == record.step))
+            || records.iter().any(|record| !keep.contains_key(&record.step) && pins.contains(&record.step))
         {
             return Ok(());
         }
@@ -266,16 +281,24 @@ impl<'a> Collector<'a> {
         let shared = self.stocks(repos)?;
         self.link(repos)?;
         let mut stocks = self.stocks(repos)?;
-        // These lack by design some of what their objects lead to, and an older step may need it.
-        let is_partial = |(repo, _): &(Repo, _)| {
-            repo.common_dir.join("shallow").exists()
-                || list_if_exists(repo.objects_dir().join("pack"))
-                    .is_ok_and(|files| files.iter().any(|file| file.path().extension() == Some("promisor".as_ref())))
-        };
-        let may_stop = purged.is_empty() && self.vault.unlinked_bytes() == 0 && !repos.iter().any(is_partial);
-        let is_shared = |id: &ObjectId| may_stop && shared.iter().any(|stock| stock.is_shared(id));
+        let is_shared = |id: &ObjectId| shared.iter().any(|stock| stock.is_shared(id));
         let (mut wanted, mut marked) = (Wanted::new(self.vault, &self.objects, &is_shared), HashSet::default());
-        let reached = self.mark(&mut wanted, &mut marked)?;
+        let mut reached = self.mark(&mut wanted, &mut marked)?;
+        // That walk stopped at shared objects, which spares reading the project's whole history. It is
+        // right only if they lead to nothing that the vault alone has. A full walk proves that, and the
+        // proof lasts until the project lets go of a file.
+        let (proof, of) = (self.vault.dir().join("self-contained"), self_contained(repos));
+        let is_proven = of.is_some() && read_if_exists(&proof)? == of && !stocks.iter().any(Stock::has_cast_offs);
+        if !is_proven || !purged.is_empty() || self.vault.unlinked_bytes() > 0 {
+            let count_own = |reached: &[Reached]| reached.iter().filter(|(id, _)| !is_shared(id)).count();
+            let found_quickly = count_own(&reached);
+            (wanted, marked) = (Wanted::new(self.vault, &self.objects, &|_| false), HashSet::default());
+            reached = self.mark(&mut wanted, &mut marked)?;
+            let holds = count_own(&reached) == found_quickly;
+            durable::replace(&proof, &of.filter(|_| holds).unwrap_or_default())?;
+        }
+        stocks[0].ensure_open_in(&self.objects.odb)?;
+        stocks[1].ensure_open_in(&wanted.other)?;
         let still_needed: HashSet<_> = reached.iter().map(|(id, _)| *id).filter(|id| purged.contains(id)).collect();
         purged.difference(&still_needed).for_each(|id| stocks[0].disown(*id));
 

@@ -164,6 +164,11 @@ impl Odb {
         Odb { hash: pack.bundle.index.object_hash(), dirs: Vec::new(), packs: RwLock::new(Some([pack].into())) }
     }
 
+    /// The loose objects of one directory alone.
+    pub fn of_loose(hash: hash::Kind, dir: PathBuf) -> Self {
+        Odb { hash, dirs: vec![dir], packs: RwLock::new(Some([].into())) }
+    }
+
     /// Whether the object is here and its bytes have its id.
     pub fn is_intact(&self, id: &oid) -> Result<bool> {
         let Some(size) = self.size(id) else { return Ok(false) };

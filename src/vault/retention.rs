@@ -27,8 +27,8 @@ pub struct Policy<'a> {
     pub names: &'a Names,
     pub forks: &'a [Fork],
     pub now: i64,
-    /// Keep the pins alone, as for a project that has vanished.
-    pub pins_only: bool,
+    /// The project is gone, so of the older steps only the pins stay.
+    pub has_vanished: bool,
 }
 
 impl Policy<'_> {
@@ -63,8 +63,8 @@ impl Policy<'_> {
             let is_recent = is_within(record, self.retention.every_step.as_millis());
             if is_pinned {
                 raise(record.step, Keep::Pinned);
-            } else if !self.pins_only
-                && (is_recent || is_boundary && is_within(record, self.retention.prompts.as_millis()))
+            } else if is_recent
+                || !self.has_vanished && is_boundary && is_within(record, self.retention.prompts.as_millis())
             {
                 raise(record.step, Keep::Wanted);
             }
@@ -85,7 +85,7 @@ impl Policy<'_> {
                 raise(record.step, Keep::Pinned);
             }
             // The oldest recent step can only be undone if the state before it is there.
-            if !self.pins_only && later.is_some_and(|later| is_within(later, self.retention.every_step.as_millis())) {
+            if later.is_some_and(|later| is_within(later, self.retention.every_step.as_millis())) {
                 raise(record.step, Keep::Wanted);
             }
             later = record.is_step().then_some(record);

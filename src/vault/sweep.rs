@@ -24,6 +24,7 @@ use crate::{
     base::{
         durable,
         error::{IoContext, Result, ensure, remove_if_exists},
+        text,
     },
     project::git,
 };
@@ -101,6 +102,20 @@ impl Stock {
             && (self.shared_loose.contains(id) || self.shared_packs.iter().any(|pack| pack.offset(id).is_some()))
     }
 
+    /// Whether it has a pack or loose object that was the project's and no longer is.
+    pub fn has_cast_offs(&self) -> bool {
+        !self.loose.is_empty() || self.packs.iter().any(|pack| pack.kind() == "pack")
+    }
+
+    /// A reader passes over a pack that it cannot open, and what is in it would then seem unneeded.
+    pub fn ensure_open_in(&self, odb: &Odb) -> Result<()> {
+        let open: Set<_> = odb.packs().iter().map(|pack| pack.path.clone()).collect();
+        for pack in self.packs.iter().chain(&self.shared_packs) {
+            ensure!(open.contains(&pack.path), "cannot open {}, so nothing was deleted", text::path(&pack.path));
+        }
+        Ok(())
+    }
+
     /// What keeping the object costs.
     pub fn cost(&self, id: &ObjectId) -> u64 {
         self.sizes.get(id).copied().filter(|_| !self.is_shared(id)).unwrap_or(0)
@@ -123,6 +138,11 @@ impl Stock {
     /// Packs what is `wanted` of the vault's own files, and checks it. With `exact`, no unwanted
     /// object is left over.
     pub fn repack(mut self, vault: &Vault, wanted: &[Reached], exact: bool) -> Result<Doomed> {
+        // Our own copy gives way to the project's only if that is sound.
+        let loose = Odb::of_loose(self.hash, self.dir.clone());
+        let is_spoiled = |id: &ObjectId| self.sizes.contains_key(id) && !loose.is_intact(id).unwrap_or(false);
+        let spoiled: Vec<_> = self.shared_loose.iter().copied().filter(is_spoiled).collect();
+        spoiled.into_iter().for_each(|id| self.disown(id));
         let needed: HashSet<_> =
             wanted.iter().map(|(id, _)| *id).filter(|id| self.sizes.contains_key(id) && !self.is_shared(id)).collect();
         let mut staying = Vec::<Pack>::new();

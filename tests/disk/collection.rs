@@ -191,3 +191,41 @@ fn the_loose_objects_that_publishing_leaves_are_packed_in_batches() {
     assert_eq!(project.git("show 'SNAPFORK_HEAD@{19}:f90'"), "0 90");
     project.fsck();
 }
+
+#[test]
+fn history_that_only_the_vault_has_stays_though_the_project_has_commits_that_follow_it() {
+    for damage in [
+        "rm -rf .git/objects/pack",
+        "git branch -D w; git reflog expire --expire=now --all; git repack -adq",
+        "rm $(cat ../first-pack).*",
+    ] {
+        let project = Project::basic();
+        project.sh("git checkout -qb w; for n in 1 2; do echo $n >w; git add w; git commit -qm w$n; done; git gc -q
+            ls .git/objects/pack/*.pack | sed 's/.pack$//' >../first-pack
+            echo 3 >w; git commit -qam w3; git repack -dq; echo 4 >w; git commit -qam w4; git checkout -q main
+            git commit -q --allow-empty -m loose; snapfork snap; snapfork gc");
+        project.agent_runs(damage);
+        // The second finds that history in a pack of the vault's own.
+        project.sh("snapfork gc; snapfork gc; snapfork undo");
+        assert_eq!(project.git("log --format=%s w"), "w4\nw3\nw2\nw1\nbase", "after {damage}");
+        assert_eq!(project.git("show w~3:w"), "1");
+        project.fsck();
+    }
+}
+
+#[test]
+fn a_sound_copy_never_gives_way_to_a_spoiled_one_of_the_projects() {
+    let project = Project::basic();
+    project.sh("echo precious >u; snapfork snap; id=$(git hash-object u); rm u; snapfork snap
+        object=.git/objects/${id:0:2}/${id:2}; head -c 8 $object >../cut; mv -f ../cut $object");
+    project.sh("snapfork gc; snapfork gc");
+    assert_eq!(project.snapfork("show 1:u").stdout, "precious\n");
+}
+
+#[test]
+fn a_project_that_is_away_keeps_its_recent_steps() {
+    let project = Project::basic();
+    project.sh("for n in 1 2 3; do snapfork run -- sh -c \"echo $n >a\"; done");
+    project.sh("cd ..; mv app away; snapfork -C app gc; mv away app");
+    assert_eq!(project.snapfork("show 2:a").stdout, "1\n");
+}
