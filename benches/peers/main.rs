@@ -2,6 +2,7 @@
 
 mod chart;
 mod disk;
+mod floor;
 mod lab;
 mod measure;
 mod odd;
@@ -13,7 +14,7 @@ use lab::Lab;
 
 type Suite = fn(&Lab);
 
-const SUITES: [(&str, Suite); 11] = [
+const SUITES: [(&str, Suite); 12] = [
     ("steps", speed::steps),
     ("first", speed::first_snapshot),
     ("restore", speed::restore),
@@ -24,6 +25,7 @@ const SUITES: [(&str, Suite); 11] = [
     ("huge", scale::huge_tree),
     ("odd", odd::inputs),
     ("commands", odd::commands),
+    ("floors", floor::all),
     ("disk", disk::all),
 ];
 
