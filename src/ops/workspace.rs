@@ -220,6 +220,9 @@ impl<'p> Workspace<'p> {
 
     /// Publishes on behalf of a hook that has returned. A failure is left for the next hook to report.
     pub fn publish_for_hook(project: Project) {
+        // One that is still waiting will see this step too, so they never pile up.
+        let Ok(Some(waiting)) = Lock::try_exclusive(&project.state_dir().join("publish-queue.lock")) else { return };
+        drop((Lock::exclusive(&Publisher::lock_path(&project)), waiting));
         let report = project.state_dir().join(PUBLISH_ERROR);
         let workspace = Workspace::open(project, Access::Read, &base::progress::Silent);
         if let Some(warning) = workspace
@@ -239,7 +242,9 @@ impl<'p> Workspace<'p> {
 
     /// Like [`Self::publish`], and needs no write access to the workspace.
     pub fn publish_now(&self) -> Result<()> {
-        self.with_publisher(|publisher| publisher.catch_up(&self.timeline)).map(drop)
+        // Read under the lock, or an older step could be published over a newer one.
+        let timeline = || Timeline::open(&self.vault, &self.timeline.worktree, &self.objects);
+        self.with_publisher(|publisher| publisher.catch_up(&timeline()?)).map(drop)
     }
 
     /// Runs `work` with the publishing lock held, unless there is no repository that we may write to.

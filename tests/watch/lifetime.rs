@@ -155,3 +155,22 @@ fn without_it_a_step_is_published_by_a_process_of_its_own_which_reports_its_fail
     eventually("the user is told", || session.after(&bash("make")).to_string().contains("not published"));
     assert_eq!(project.snapfork("show @:a").stdout, "v2\n");
 }
+
+#[test]
+fn publishers_that_must_wait_do_not_pile_up_and_leave_the_newest_step_published() {
+    let project = Project::basic();
+    project.snap();
+    let locks = project.vault().join("timelines/main");
+    let held = std::fs::File::open(locks.join("publish.lock")).unwrap();
+    held.lock().unwrap();
+    let background = project.with_env("SNAPFORK_MAINTENANCE", "1");
+    for version in 2..10 {
+        background.agent_runs(&format!("echo {version} >a"));
+    }
+    let waiting = format!("grep -lsaP 'publish\\x00{}\\x00' /proc/[0-9]*/cmdline | wc -l", project.root.display());
+    eventually("one publisher is left", || project.try_sh(&waiting).stdout.trim() == "1");
+    drop(held);
+    eventually("the last step is published", || project.try_sh("git show SNAPFORK_HEAD:a").stdout == "9\n");
+    eventually("it has ended", || project.try_sh(&waiting).stdout.trim() == "0");
+    assert_eq!(project.git("log -g --format=%s SNAPFORK_HEAD"), "9\n8\n7\n6\n5\n4\n3\n2\n1");
+}
