@@ -63,14 +63,14 @@ pub fn inputs(lab: &Lab) {
         plain.take(5000).for_each(|file| site.edit(file));
     };
     let rewrite_middle = |site: &Site| {
-        drop(site.sh("head -c 4096 /dev/urandom | dd of=data.bin bs=4096 seek=20000 conv=notrunc status=none"))
+        drop(site.sh("head -c 4096 /dev/urandom | dd of=data.big bs=4096 seek=20000 conv=notrunc status=none"))
     };
     steps_after(
         &|name| lab.clone_of(&MEDIUM, name),
         &[
             ("5,000 files changed at once", 3, &edit_many),
             ("A commit", 10, &|site| drop(site.sh("echo x >>lib/sort.c; git commit -qam more"))),
-            ("A new 200 MB file", 2, &|site| drop(site.sh("rm -f data.bin; head -c 200000000 /dev/urandom >data.bin"))),
+            ("A new 200 MB file", 2, &|site| drop(site.sh("rm -f data.big; head -c 200000000 /dev/urandom >data.big"))),
             ("One page of it rewritten", 2, &rewrite_middle),
         ],
     );

@@ -136,11 +136,6 @@ pub fn long_timeline(lab: &Lab) {
     for line in lines {
         compare(&format!("`{line}`"), &|_| {}, &|site| drop(site.run(&format!("snapfork {line}"))));
     }
-    if lab.has("script") {
-        // Its input stays open, or `script` would linger.
-        let browse = "script -qec 'stty rows 40 cols 120; snapfork browse' /dev/null < <(exec 2>&-; echo q; sleep 1)";
-        compare("Open `browse` in a new terminal, and quit", &|_| {}, &|site| drop(site.sh(browse)));
-    }
     compare("One edit through the hook", &|site| site.edit(SMALL.file), &|site| site.hook("PostToolUse"));
 }
 
