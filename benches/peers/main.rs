@@ -1,6 +1,7 @@
 //! Times snapfork beside its peers, as whole processes. Run it with `benches/run`.
 
 mod chart;
+mod days;
 mod disk;
 mod floor;
 mod lab;
@@ -14,7 +15,7 @@ use lab::Lab;
 
 type Suite = fn(&Lab);
 
-const SUITES: [(&str, Suite); 12] = [
+const SUITES: [(&str, Suite); 13] = [
     ("steps", speed::steps),
     ("first", speed::first_snapshot),
     ("restore", speed::restore),
@@ -27,6 +28,7 @@ const SUITES: [(&str, Suite); 12] = [
     ("commands", odd::commands),
     ("floors", floor::all),
     ("disk", disk::all),
+    ("days", days::heavy_use),
 ];
 
 fn main() {
