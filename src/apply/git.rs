@@ -10,7 +10,7 @@ use gix::bstr::{BStr, ByteSlice};
 
 use super::{
     git_target::{describe, describe_ref, orphans},
-    transfer::Transfer,
+    transfer::{Transfer, Trust},
 };
 use crate::{
     base::{
@@ -229,7 +229,7 @@ impl GitWriter<'_> {
         if is_damaged {
             roots.extend(self.objects.history_roots(target)?.into_iter().chain(logged_roots(&repo)));
         }
-        self.give_objects(&repo, target, roots, is_damaged)?;
+        self.give_objects(&repo, target, roots, if is_damaged { Trust::Nothing } else { Trust::Refs })?;
 
         set_refs(&locker, refs)?;
         if let Some([was, wanted]) = stashes {
@@ -260,11 +260,11 @@ impl GitWriter<'_> {
     pub fn mend(&self, repo: &Repo, ids: &[gix::ObjectId]) -> Result<()> {
         let Some(first) = ids.first() else { return Ok(()) };
         let roots = ids.iter().copied().map(Root::Any).collect();
-        Transfer::new(self, repo, first.kind()).run(roots, true, self.worktree).map(drop)
+        Transfer::new(self, repo, first.kind()).run(roots, Trust::Nothing, self.worktree).map(drop)
     }
 
-    pub(super) fn give_objects(&self, repo: &Repo, state: &RepoState, roots: Vec<Root>, damaged: bool) -> Result<()> {
-        let given = Transfer::new(self, repo, state.hash()).run(roots, damaged, self.worktree)?;
+    pub(super) fn give_objects(&self, repo: &Repo, state: &RepoState, roots: Vec<Root>, trust: Trust) -> Result<()> {
+        let given = Transfer::new(self, repo, state.hash()).run(roots, trust, self.worktree)?;
         self.vault.return_lfs(repo, &state.path)?;
         // Git forgets where a shallow history ends once it has pruned that commit.
         let Some(GitFile::File(shallow, _)) = self.objects.setup_files(state)?.remove(b"shallow".as_bstr()) else {

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use super::{
     git::{GitWriter, logged_roots},
     git_target::with_later_work,
-    transfer::Transfer,
+    transfer::{Transfer, Trust},
 };
 use crate::{
     base::{
@@ -79,7 +79,7 @@ impl GitWriter<'_> {
         locker.create_refs(&unborn, state.setup.reftable)?;
         let index = self.objects.index(state)?;
         let roots = [self.objects.history_roots(state)?, closure::index_roots(&index), logged_roots(repo)].concat();
-        self.give_objects(&draft, state, roots, !is_sound)?;
+        self.give_objects(&draft, state, roots, if is_sound { Trust::Packs } else { Trust::Nothing })?;
         let transfer = Transfer::new(self, &draft, state.hash());
         let mut all = self.objects.refs(state)?;
         all.extend(state.own.refs.clone());
@@ -146,7 +146,7 @@ impl GitWriter<'_> {
         roots.extend(closure::target_roots(state.own.refs.values()).chain(state.shared.head.map(closure::Root::Any)));
         roots.extend(self.objects.operation_roots(&state.own.operation, state.hash())?);
         let main = Repo::at(repo.work_dir.clone(), repo.common_dir.clone(), repo.common_dir.clone());
-        self.give_objects(&main, state, roots, false)?;
+        self.give_objects(&main, state, roots, Trust::Refs)?;
         if let Some((branch, head)) = state.branch().zip(state.shared.head)
             && main.find_ref(branch)?.is_none()
         {

@@ -1,8 +1,13 @@
 //! Gives a repository back objects that the vault has kept for it.
 
-use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
+use std::{collections::BinaryHeap, ffi::OsStr, fs, os::unix::ffi::OsStrExt};
 
-use gix::{ObjectId, bstr::ByteSlice, hashtable::HashSet, objs::Kind};
+use gix::{
+    ObjectId,
+    bstr::ByteSlice,
+    hashtable::HashSet,
+    objs::{CommitRefIter, Kind, TagRefIter},
+};
 
 use super::git::GitWriter;
 use crate::{
@@ -11,7 +16,7 @@ use crate::{
         path,
     },
     capture::publish::pack_writer,
-    project::{git, repo::Repo},
+    project::{git, refs::Target, repo::Repo},
     vault::{
         closure::{self, Root},
         content::MAX_WHOLE,
@@ -22,6 +27,18 @@ use crate::{
 
 /// Above this many objects, their deltas are worth keeping, and only Git can do that.
 const MAX_PLAIN: usize = 2000;
+
+/// Which of a repository's objects are taken to come with all that they lead to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// It has lost some.
+    Nothing,
+    /// Those that its refs lead to. Having any other proves nothing: Git spares a loose object, or
+    /// a whole pack that is marked as kept, and still drops the unreachable commits before it.
+    Refs,
+    /// The packed ones. For a repository that has just been given another's objects, and has no refs yet.
+    Packs,
+}
 
 pub struct Transfer<'a> {
     repo: &'a Repo,
@@ -40,12 +57,12 @@ impl<'a> Transfer<'a> {
         self.source.has(id)
     }
 
-    /// Copies what `roots` lead to and the repository lacks, and returns it. Unless the repository
-    /// is `damaged`, having an object in a pack is taken to mean having all that it leads to. A
-    /// loose one proves nothing: `git repack -ad` leaves it, and drops its unreachable parents.
-    pub fn run(&self, roots: Vec<Root>, damaged: bool, owner: &str) -> Result<Vec<ObjectId>> {
-        let reached =
-            closure::walk(&self.source, roots, &mut HashSet::default(), |id| !damaged && self.theirs.has_packed(id))?;
+    /// Copies what `roots` lead to and the repository lacks, and returns it.
+    pub fn run(&self, mut roots: Vec<Root>, trust: Trust, owner: &str) -> Result<Vec<ObjectId>> {
+        roots.retain(|root| !matches!(root, Root::Blob(id) if self.theirs.has_packed(id)));
+        let mut whole = if trust == Trust::Refs { self.under_refs(&roots) } else { HashSet::default() };
+        let is_packed = |id: &ObjectId| trust == Trust::Packs && self.theirs.has_packed(id);
+        let reached = closure::walk(&self.source, roots, &mut whole, is_packed)?;
         let ids: Vec<_> = reached.into_iter().map(|(id, _)| id).filter(|id| !self.theirs.has(id)).collect();
         let mut writer = pack_writer(self.repo, self.source.hash, owner)?;
         let pack = if ids.len() > MAX_PLAIN {
@@ -79,11 +96,55 @@ impl<'a> Transfer<'a> {
         Ok(ids)
     }
 
+    /// Commits that the repository's refs lead to, among them those where the history of `roots`
+    /// joins theirs. Both are followed newest first, so only what lies between is read.
+    fn under_refs(&self, roots: &[Root]) -> HashSet<ObjectId> {
+        let starts = roots.iter().filter_map(|root| if let Root::Any(id) = root { Some(*id) } else { None });
+        let (mut pending, mut seen) = (Vec::from_iter(starts), HashSet::default());
+        let mut whole: HashSet<_> = self.repo.resolve_ref("HEAD").ok().flatten().into_iter().collect();
+        // HEAD is usually enough, and there may be thousands of others.
+        if pending.iter().any(|id| !whole.contains(id)) {
+            whole.extend(self.repo.shared_refs().unwrap_or_default().values().filter_map(Target::id));
+        }
+        whole.retain(|id| self.theirs.has(id));
+        let mut frontier = None::<BinaryHeap<_>>;
+        while let Some(id) = pending.pop() {
+            if whole.contains(&id) || !seen.insert(id) {
+                continue;
+            }
+            let Some((time, parents)) = commit(&self.source, &id) else { continue };
+            if self.theirs.has(&id) {
+                let frontier =
+                    frontier.get_or_insert_with(|| whole.iter().filter_map(|tip| commit(&self.theirs, tip)).collect());
+                while !whole.contains(&id) && frontier.peek().is_some_and(|(newest, _)| *newest >= time) {
+                    let found = frontier.pop().into_iter().flat_map(|(_, parents)| parents);
+                    let found: Vec<_> =
+                        found.filter(|parent| self.theirs.has(parent) && whole.insert(*parent)).collect();
+                    frontier.extend(found.iter().filter_map(|parent| commit(&self.theirs, parent)));
+                }
+            }
+            pending.extend(parents.into_iter().filter(|_| !whole.contains(&id)));
+        }
+        whole
+    }
+
     fn pack_with_git(&self, ids: &[ObjectId]) -> Result<std::path::PathBuf> {
         // Quoted, since the variable is a list separated by colons.
         let vault = path::bytes(&self.source.dirs()[0]).replace("\\", "\\\\").replace("\"", "\\\"");
         let mut git = git::command(&self.repo.git_dir);
         git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", OsStr::from_bytes(&[b"\"", vault.as_slice(), b"\""].concat()));
         git::pack_objects(git, &self.repo.objects_dir().join("pack/pack"), ids.iter().map(|&id| (id, 0)), 0)
+    }
+}
+
+/// A commit's time and parents. A tag counts as the newest of commits, with its target for a parent.
+fn commit(odb: &Odb, id: &ObjectId) -> Option<(i64, Vec<ObjectId>)> {
+    match odb.read(id).ok()?? {
+        (Kind::Commit, data) => {
+            let commit = || CommitRefIter::from_bytes(&data, odb.hash);
+            Some((commit().committer().ok()?.seconds(), commit().parent_ids().collect()))
+        }
+        (Kind::Tag, data) => Some((i64::MAX, vec![TagRefIter::from_bytes(&data, odb.hash).target_id().ok()?])),
+        _ => None,
     }
 }

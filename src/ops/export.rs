@@ -6,7 +6,7 @@ use gix::{ObjectId, bstr::BString, objs::tree::EntryKind};
 
 use super::{Workspace, history};
 use crate::{
-    apply::transfer::Transfer,
+    apply::transfer::{Transfer, Trust},
     base::{
         self,
         error::{Context, Result, refuse},
@@ -80,7 +80,7 @@ impl Workspace<'_> {
         }
 
         let history = step.state.head.map(Root::Any).into_iter().collect();
-        Transfer::new(&self.git_writer(), &repo, self.vault.hash).run(history, false, &self.timeline.worktree)?;
+        Transfer::new(&self.git_writer(), &repo, self.vault.hash).run(history, Trust::Refs, &self.timeline.worktree)?;
         self.with_publisher(|publisher| publisher.give(&step))?.context("the repository belongs to another user")?;
         let git = repo.open()?;
         let ((mut pipeline, index), mut editor) = (git.filter_pipeline(None)?, git.edit_tree(public)?);

@@ -83,14 +83,15 @@ pub fn walk(
     Ok(found)
 }
 
-/// The objects that an index names, its cached trees among them.
+/// The objects that an index names, its cached trees among them. Those need not be read, any more
+/// than a blob: all that they hold is in the list already.
 pub fn index_roots(index: &Index) -> Vec<Root> {
     let entries = index.state().entries().iter().filter(|entry| entry.mode != Mode::COMMIT);
     let mut roots: Vec<_> =
         entries.map(|entry| if entry.mode == Mode::DIR { Root::Any } else { Root::Blob }(entry.id)).collect();
     let mut trees = Vec::from_iter(index.state().tree());
     while let Some(tree) = trees.pop() {
-        roots.extend(tree.num_entries.map(|_| Root::Any(tree.id)));
+        roots.extend(tree.num_entries.map(|_| Root::Blob(tree.id)));
         trees.extend(&tree.children);
     }
     roots
