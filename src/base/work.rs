@@ -1,7 +1,7 @@
 //! Loops: over threads when the work repays starting them, and over time when something must be waited for.
 
 use std::{
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -9,12 +9,32 @@ use rayon::prelude::*;
 
 use super::error::Result;
 
-static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-    // File-system calls stop scaling well before a large machine runs out of cores.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(12);
+// File-system calls stop scaling well before a large machine runs out of cores.
+static POOL: LazyLock<Option<rayon::ThreadPool>> =
+    LazyLock::new(|| pool(std::thread::available_parallelism().map_or(1, usize::from).min(12)));
+
+fn pool(threads: usize) -> Option<rayon::ThreadPool> {
     // Walks recurse once per directory level, and stolen work stacks on top of that.
     rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(128 << 20).build().ok()
-});
+}
+
+/// A thread that was started before the priority was lowered, which cannot be taken back.
+static URGENT: OnceLock<Option<rayon::ThreadPool>> = OnceLock::new();
+
+/// Lets every other process go first from now on, except in what is done [`urgently`].
+pub fn step_back() {
+    URGENT.get_or_init(|| pool(1));
+    super::platform::lower_priority();
+}
+
+/// Runs `work` at the priority that the process began with. It is for whatever holds a lock that a
+/// hook may wait for. On macOS a priority is the whole process's, so this changes nothing.
+pub fn urgently<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match URGENT.get().and_then(Option::as_ref) {
+        Some(thread) => thread.install(work),
+        None => work(),
+    }
+}
 
 /// Maps `items` in order, stopping at the first error.
 pub fn map<T: Send, R: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {

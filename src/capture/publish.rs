@@ -22,7 +22,7 @@ use gix::{
 use crate::{
     base::{
         durable::{self, Draft},
-        error::{Context, IoContext, Result, read_if_exists, remove_if_exists},
+        error::{Context, IoContext, Result, remove_if_exists},
         path, platform,
     },
     project::{Locker, Project, refs::LogEntry, repo::Repo},
@@ -41,8 +41,6 @@ use crate::{
 pub const REF: &str = "SNAPFORK_HEAD";
 /// More new objects than this go in a pack, as in a fetch.
 const MAX_LOOSE: usize = 100;
-/// Git starts to complain at 6,700 loose objects.
-const PACK_AFTER: usize = 1500;
 /// How far back unpublished steps are looked for.
 const MAX_BACKLOG: usize = 256;
 
@@ -289,7 +287,7 @@ impl<'a> Publisher<'a> {
             ids += &format!("{id}\n");
         }
         fans.iter().try_for_each(|fan| durable::sync(fan))?;
-        let list = self.loose_list();
+        let list = Self::loose_list(self.project);
         OpenOptions::new()
             .append(true)
             .create(true)
@@ -342,31 +340,9 @@ impl<'a> Publisher<'a> {
         remove_if_exists(keep).and(outcome)
     }
 
-    fn loose_list(&self) -> PathBuf {
-        self.project.state_dir().join("published")
-    }
-
-    pub fn has_many_loose(project: &Project) -> bool {
-        fs::metadata(project.state_dir().join("published")).is_ok_and(|list| list.len() > 41 * PACK_AFTER as u64)
-    }
-
-    /// Moves the loose objects that we published into one pack.
-    pub fn pack_loose(&self) -> Result<()> {
-        let list = read_if_exists(self.loose_list())?.unwrap_or_default();
-        let ids = list.split(|&byte| byte == b'\n').filter_map(|line| ObjectId::from_hex(line).ok());
-        let dir = self.repo.objects_dir();
-        let is_small = |id: &ObjectId| {
-            odb::loose_path(&dir, id).exists() && self.theirs.size(id).is_some_and(|size| size <= MAX_WHOLE)
-        };
-        let (mut writer, mut packed) = (pack_writer(self.repo, self.objects.hash(), &self.owner())?, Vec::new());
-        for id in ids.filter(is_small) {
-            if let Some((kind, bytes)) = self.theirs.read(&id)? {
-                writer.add(id, &Encoded::new(kind, &bytes))?;
-                packed.push(odb::loose_path(&dir, &id));
-            }
-        }
-        writer.seal()?.map(|sealed| sealed.install("pack")).transpose()?;
-        packed.into_iter().chain([self.loose_list()]).try_for_each(remove_if_exists)
+    /// Names the loose objects that we published, one to a line, for maintenance to pack.
+    pub fn loose_list(project: &Project) -> PathBuf {
+        project.state_dir().join("published")
     }
 }
 

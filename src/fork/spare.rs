@@ -18,9 +18,11 @@ use crate::{
     project::{Project, settings::Settings},
     vault::{
         Lock, Vault,
+        budget::Budget,
         forks::Spare,
         objects::Objects,
         record::{Cause, Kind},
+        usage::Usage,
     },
 };
 
@@ -77,7 +79,7 @@ pub fn prepare(project: Project) -> Result<()> {
     let bytes: u64 = workspace.known_files().values().map(|(stamp, _)| stamp.size.next_multiple_of(4096)).sum();
     let has_room = platform::free_space(dir.parent().unwrap_or(&dir))
         .is_some_and(|free| free > retention.min_free.as_u64() + 2 * bytes);
-    let is_affordable = crate::vault::usage::Usage::of(vault)?.total() + bytes <= retention.budget.as_u64();
+    let is_affordable = Usage::of(vault)?.total() + bytes <= Budget::of(retention).kept();
     if vault.spare().is_some_and(|spare| spare.dir.is_dir()) || !has_room || !is_affordable {
         return Ok(());
     }

@@ -6,34 +6,30 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use gix::{ObjectId, hashtable::HashSet};
+use gix::{ObjectId, bstr::BString, hashtable::HashSet};
 
 use crate::{
     base::{
-        self, DAY, durable,
+        self, durable,
         error::{IoContext, Result, list_if_exists, read_if_exists, remove_if_exists},
-        path,
-        stamp::Stamp,
+        path, work,
     },
-    capture::{TEMPORARY_PREFIX, publish::Publisher},
-    project::{Project, repo::Repo, settings::Settings},
+    project::{Project, repo::Repo, settings::Retention},
     vault::{
         Lock, MAINTENANCE_INTERVAL, Vault,
+        budget::Budget,
         closure::{Reached, Root},
         forks::Phase,
         objects::Objects,
-        private::PrivatePaths,
         record::Record,
-        retention::{Keep, Policy, SAFETY_DAYS},
-        sweep::{self, Stock},
+        retention::{Keep, Policy},
+        stock::{Shared, Stock},
+        sweep::{self, Doomed},
         timeline::Timeline,
         usage::Usage,
         wanted::{self, Wanted},
     },
 };
-
-/// Git's own gc drops reflog entries at 30 days, the newest too, and leaves the ref dangling.
-const WITHDRAW_AFTER: i64 = 25 * DAY;
 
 #[derive(Default)]
 pub struct Collected {
@@ -49,7 +45,7 @@ pub struct Collected {
 /// A vault and its worktrees. The caller holds the maintenance lock, unless this is a dry run.
 pub struct Collector<'a> {
     pub vault: &'a Vault,
-    pub settings: &'a Settings,
+    retention: &'a Retention,
     pub projects: Vec<Project>,
     pub(super) objects: Objects,
 }
@@ -59,12 +55,32 @@ pub(super) struct Chain {
     pub records: Vec<Record>,
 }
 
+/// Which steps stay.
+struct Choice {
+    keep: BTreeMap<u64, Keep>,
+    /// The bytes of objects that they need.
+    cost: u64,
+    over_budget: bool,
+}
+
+/// The objects found to be needed so far.
+struct Marks<'a> {
+    wanted: Wanted<'a>,
+    /// The records whose needs are among them.
+    records: HashSet<ObjectId>,
+    reached: Vec<Reached>,
+}
+
 pub fn lock_path(vault: &Vault) -> PathBuf {
     vault.dir().join("maintenance.lock")
 }
 
+fn copied(stocks: &[Stock; 2]) -> u64 {
+    stocks.iter().map(|stock| stock.shared.copied).sum()
+}
+
 /// Names the repositories, unless there are none or one lacks by design some of what its objects lead to.
-fn self_contained(repos: &[(Repo, gix::bstr::BString)]) -> Option<Vec<u8>> {
+fn self_contained(repos: &[(Repo, BString)]) -> Option<Vec<u8>> {
     let is_partial = |(repo, _): &(Repo, _)| {
         repo.common_dir.join("shallow").exists()
             || list_if_exists(repo.objects_dir().join("pack"))
@@ -75,11 +91,11 @@ fn self_contained(repos: &[(Repo, gix::bstr::BString)]) -> Option<Vec<u8>> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(project: &Project, vault: &'a Vault, settings: &'a Settings, dry_run: bool) -> Result<Self> {
+    pub fn new(project: &Project, vault: &'a Vault, retention: &'a Retention, dry_run: bool) -> Result<Self> {
         let projects = project.worktrees()?;
         let objects =
             if dry_run { Objects::for_reading(vault, Vec::new()) } else { Objects::for_writing(vault, "maintenance") };
-        Ok(Collector { vault, settings, projects, objects })
+        Ok(Collector { vault, retention, projects, objects })
     }
 
     pub(super) fn chains(&self) -> Result<Vec<Chain>> {
@@ -108,7 +124,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Every repository of those worktrees, with its path in its worktree.
-    pub(super) fn repos(&self, chains: &[Chain]) -> Result<Vec<(Repo, gix::bstr::BString)>> {
+    pub(super) fn repos(&self, chains: &[Chain]) -> Result<Vec<(Repo, BString)>> {
         let mut repos = Vec::<(Repo, _)>::new();
         for (project, head) in
             self.present(chains).filter_map(|(project, chain)| Some((project, chain.records.last()?)))
@@ -126,140 +142,170 @@ impl<'a> Collector<'a> {
     }
 
     pub fn run(&self) -> Result<Collected> {
-        let (before, budget) = (Usage::of(self.vault)?, self.settings.retention.budget.as_u64());
-        let chains = self.chains()?;
-        let repos = self.repos(&chains)?;
-        if !self.objects.is_preview() {
-            self.link(&repos)?;
-        }
-        let stocks = self.stocks(&repos)?;
-        let (keep, cost, over_budget) =
-            self.choose(&chains, &stocks, budget.saturating_sub(before.caches + before.spare))?;
-        let steps = || {
-            chains.iter().flat_map(|chain| &chain.records).filter(|record| record.is_step()).map(|record| record.step)
-        };
-        let mut thinned: Vec<_> = steps().filter(|step| !keep.contains_key(step)).collect();
-        thinned.sort_unstable();
-        let freed = stocks.iter().map(Stock::bytes).sum::<u64>().saturating_sub(cost);
-        let mut collected = Collected {
-            kept: keep.len(),
-            thinned,
-            before: before.total(),
-            after: before.total().saturating_sub(freed),
-            over_budget,
-        };
+        let (before, budget) = (Usage::of(self.vault)?, Budget::of(self.retention));
         if self.objects.is_preview() {
-            return Ok(collected);
+            return self.pass(&before, budget.kept());
         }
-
-        for chain in chains {
-            self.thin(chain, &keep)?;
+        // What new steps cost is known only once they are packed, so at first none goes to make room.
+        let mut collected = self.pass(&before, budget.0)?;
+        if collected.after > budget.kept() && !collected.over_budget {
+            let again = self.pass(&Usage::of(self.vault)?, budget.kept())?;
+            let mut thinned = [collected.thinned, again.thinned].concat();
+            thinned.sort_unstable();
+            collected = Collected { thinned, before: collected.before, ..again };
         }
-        self.sweep(&repos, &HashSet::default())?;
         let flag = self.vault.over_budget_flag();
-        if over_budget {
+        if collected.over_budget {
             fs::write(&flag, "").cannot("write", flag)?
         } else {
             remove_if_exists(flag)?
         }
-        self.tidy()?;
-        collected.after = Usage::of(self.vault)?.total();
         Ok(collected)
     }
 
-    fn link(&self, repos: &[(Repo, gix::bstr::BString)]) -> Result<()> {
-        for (repo, path) in repos {
-            let _lock = Lock::shared(&self.vault.lock_path())?;
-            let room = self.settings.retention.budget.as_u64().saturating_sub(Usage::of(self.vault)?.total());
-            self.vault.link_all(repo, path, room / 2)?;
-        }
-        self.vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
-        self.objects.odb.refresh();
-        Ok(())
+    /// Thins by age, and then until the vault holds no more than `limit`.
+    fn pass(&self, before: &Usage, limit: u64) -> Result<Collected> {
+        let mut chains = self.chains()?;
+        let repos = self.repos(&chains)?;
+        let (shared, mut stocks) = self.take_stock(&repos, before)?;
+        let is_shared = |id: &ObjectId| shared.iter().any(|shared| shared.has(id));
+        let mut marks = self.marks(&is_shared);
+        let fixed = before.caches + before.spare + before.trash + copied(&stocks);
+        let Choice { keep, cost, over_budget } = self.choose(&chains, &stocks, &mut marks, fixed, limit)?;
+        let steps = chains.iter().flat_map(|chain| &chain.records).filter(|record| record.is_step());
+        let mut thinned: Vec<_> = steps.map(|record| record.step).filter(|step| !keep.contains_key(step)).collect();
+        thinned.sort_unstable();
+
+        let after = if self.objects.is_preview() {
+            before.total().saturating_sub(stocks.iter().map(Stock::bytes).sum::<u64>().saturating_sub(cost))
+        } else {
+            self.ensure_open(&stocks, &marks)?;
+            chains.iter_mut().try_for_each(|chain| self.thin(chain, &keep))?;
+            stocks[0].add_new_steps()?;
+            self.sweep(&repos, stocks, marks, &HashSet::default())?;
+            self.tidy(&chains)?;
+            Usage::of(self.vault)?.total()
+        };
+        Ok(Collected { thinned, kept: keep.len(), before: before.total(), after, over_budget })
     }
 
-    fn stocks(&self, repos: &[(Repo, gix::bstr::BString)]) -> Result<[Stock; 2]> {
+    /// Links all of the project's objects. Returns what was shared before that, and the stock after.
+    ///
+    /// A step does not link what the vault has, so only after linking is all that a shared object
+    /// leads to sure to be shared too. A walk may therefore stop only at the former.
+    fn take_stock(&self, repos: &[(Repo, BString)], usage: &Usage) -> Result<([Shared; 2], [Stock; 2])> {
         let theirs: Vec<_> = repos.iter().flat_map(|(repo, _)| repo.object_dirs()).collect();
         let stock = |hash| Stock::take(self.vault.objects_dir(hash), hash, &theirs);
-        Ok([stock(self.vault.hash)?, stock(wanted::other_hash(self.vault.hash))?])
+        let stocks =
+            || Ok::<_, base::error::Error>([stock(self.vault.hash)?, stock(wanted::other_hash(self.vault.hash))?]);
+        let earlier = stocks()?;
+        if !self.objects.is_preview() {
+            // Where links are impossible, copies take half of the free room, and half of the budget in all.
+            let budget = Budget::of(self.retention).0;
+            let mut room =
+                (budget.saturating_sub(usage.total()) / 2).min((budget / 2).saturating_sub(copied(&earlier)));
+            for (repo, path) in repos {
+                let _lock = Lock::shared(&self.vault.lock_path())?;
+                room = self.vault.link_all(repo, path, room)?;
+            }
+            self.vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
+            self.objects.odb.refresh();
+        }
+        Ok((earlier.map(|stock| stock.shared), stocks()?))
     }
 
-    /// The steps to keep, what they cost, and whether the pins alone exceed `budget`.
-    fn choose(&self, chains: &[Chain], stocks: &[Stock; 2], budget: u64) -> Result<(BTreeMap<u64, Keep>, u64, bool)> {
+    fn ensure_open(&self, [ours, other]: &[Stock; 2], marks: &Marks) -> Result<()> {
+        ours.ensure_open_in(&self.objects.odb).and_then(|()| other.ensure_open_in(&marks.wanted.other))
+    }
+
+    fn marks<'m>(&'m self, stop: &'m (dyn Fn(&ObjectId) -> bool + Sync)) -> Marks<'m> {
+        Marks { wanted: Wanted::new(self.vault, &self.objects, stop), records: HashSet::default(), reached: Vec::new() }
+    }
+
+    /// Keeps the pins, and of the other steps that are young enough, the newest that fit in `limit`
+    /// beside `fixed` bytes. It leaves in `marks` nothing that they do not need.
+    fn choose<'m>(
+        &'m self,
+        chains: &[Chain],
+        stocks: &[Stock; 2],
+        marks: &mut Marks<'m>,
+        fixed: u64,
+        limit: u64,
+    ) -> Result<Choice> {
         let (names, forks) = (self.vault.names()?, self.vault.forks()?);
         let has_vanished = self.present(chains).next().is_none();
-        let policy = Policy {
-            retention: &self.settings.retention,
-            names: &names,
-            forks: &forks,
-            now: base::now(),
-            has_vanished,
-        };
+        let policy = Policy { retention: self.retention, names: &names, forks: &forks, now: base::now(), has_vanished };
         let mut keep: BTreeMap<_, _> =
             chains.iter().flat_map(|chain| policy.select(&chain.timeline.worktree, &chain.records)).collect();
 
         let mut records: Vec<_> = chains
             .iter()
-            .flat_map(|chain| &chain.records)
-            .filter_map(|record| Some((*keep.get(&record.step)?, record)))
+            .flat_map(|chain| chain.records.iter().zip(chain.timeline.rows()))
+            .filter_map(|(record, (_, row))| Some((*keep.get(&record.step)?, record, row.commit())))
             .collect();
-        records.sort_by_key(|(keep, record)| std::cmp::Reverse((*keep, record.step)));
-        let is_shared = |id: &ObjectId| stocks.iter().any(|stock| stock.is_shared(id));
-        let (mut wanted, mut cost, mut over_budget) = (Wanted::new(self.vault, &self.objects, &is_shared), 0, false);
-        for step in records.chunk_by(|(_, a), (_, b)| a.step == b.step) {
-            let (need, number, mut added) = (step[0].0, step[0].1.step, 0);
-            for (_, record) in step {
-                added += wanted
-                    .add(record)?
-                    .iter()
-                    .map(|(id, _)| stocks.iter().map(|stock| stock.cost(id)).sum::<u64>())
-                    .sum::<u64>();
+        records.sort_by_key(|(keep, record, _)| std::cmp::Reverse((*keep, record.step)));
+        let cost_of = |id: &ObjectId| stocks.iter().filter_map(|stock| stock.cost(id)).sum::<u64>();
+        let (mut cost, mut over_budget) = (0, false);
+        for step in records.chunk_by(|(_, a, _), (_, b, _)| a.step == b.step) {
+            let (need, number, start) = (step[0].0, step[0].1.step, marks.reached.len());
+            for (_, record, _) in step {
+                marks.reached.extend(marks.wanted.add(record)?);
             }
-            // A tenth stays free, so that the next few steps do not call for all this again.
-            if need == Keep::Wanted && added > 0 && cost + added > budget / 10 * 9 {
+            let added: u64 = marks.reached[start..].iter().map(|(id, _)| cost_of(id)).sum();
+            if need == Keep::Wanted && added > 0 && fixed + cost + added > limit {
                 keep.retain(|step, need| *need == Keep::Pinned || *step > number);
+                *marks = self.marks(marks.wanted.is_shared);
                 break;
             }
-            cost += added;
-            over_budget |= cost > budget;
+            cost += added + step.iter().map(|(.., commit)| cost_of(commit)).sum::<u64>();
+            over_budget |= need == Keep::Pinned && fixed + cost > Budget::of(self.retention).0;
         }
-        Ok((keep, cost, over_budget))
+        Ok(Choice { keep, cost, over_budget })
+    }
+
+    /// Runs `work` with every writer kept out. A hook may be waiting, so it is not put off.
+    pub(super) fn without_writers<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        work::urgently(|| Lock::exclusive(&self.vault.lock_path()).and_then(|_lock| work()))
     }
 
     /// Rewrites the chain without the steps that are not in `keep`.
-    fn thin(&self, Chain { mut timeline, records }: Chain, keep: &BTreeMap<u64, Keep>) -> Result<()> {
-        let Some(first) = records.iter().position(|record| !keep.contains_key(&record.step)) else { return Ok(()) };
+    fn thin(&self, Chain { timeline, records }: &mut Chain, keep: &BTreeMap<u64, Keep>) -> Result<()> {
+        let is_kept = |record: &Record| keep.contains_key(&record.step);
+        let Some(first) = records.iter().position(|record| !is_kept(record)) else { return Ok(()) };
         timeline.truncate(first);
         records[first..]
             .iter()
-            .filter(|record| keep.contains_key(&record.step))
+            .filter(|record| is_kept(record))
             .try_for_each(|record| timeline.push(record, &self.objects))?;
         self.objects.install(self.objects.seal()?)?;
 
-        let _lock = Lock::exclusive(&self.vault.lock_path())?;
-        let now = Timeline::open(self.vault, &timeline.worktree, &self.objects)?;
-        // A step named or forked meanwhile is pinned, and this plan is then out of date.
-        let forks = self.vault.forks()?.into_iter().filter(|fork| fork.phase != Phase::Dropped);
-        let pins: Vec<_> = self.vault.names()?.into_values().chain(forks.map(|fork| fork.step)).collect();
-        if now.len() < records.len()
-            || records.iter().any(|record| !keep.contains_key(&record.step) && pins.contains(&record.step))
-        {
-            return Ok(());
-        }
-        now.rows_in(records.len()..now.len())
-            .try_for_each(|(at, _)| timeline.push(&now.record(at, &self.objects)?, &self.objects))?;
-        timeline.commit(&self.objects, None)?;
-        if timeline.is_empty() { durable::remove_tree(&self.vault.state_dir(&timeline.worktree)) } else { Ok(()) }
+        self.without_writers(|| {
+            let now = Timeline::open(self.vault, &timeline.worktree, &self.objects)?;
+            // A step named or forked meanwhile is pinned, and this plan is then out of date.
+            let forks = self.vault.forks()?.into_iter().filter(|fork| fork.phase != Phase::Dropped);
+            let pins: Vec<_> = self.vault.names()?.into_values().chain(forks.map(|fork| fork.step)).collect();
+            if now.len() < records.len() || records.iter().any(|record| !is_kept(record) && pins.contains(&record.step))
+            {
+                return Ok(());
+            }
+            let news = now.rows_in(records.len()..now.len()).map(|(at, _)| now.record(at, &self.objects));
+            let news = news.collect::<Result<Vec<_>>>()?;
+            news.iter().try_for_each(|record| timeline.push(record, &self.objects))?;
+            timeline.commit(&self.objects, None)?;
+            records.retain(is_kept);
+            records.extend(news);
+            if timeline.is_empty() { durable::remove_tree(&self.vault.state_dir(&timeline.worktree)) } else { Ok(()) }
+        })
     }
 
-    /// Marks what the timelines and forks need, as far as `wanted` has not seen it.
-    fn mark(&self, wanted: &mut Wanted, marked: &mut HashSet<ObjectId>) -> Result<Vec<Reached>> {
-        let mut reached = Vec::new();
+    /// Marks what the timelines and forks need, and returns where in `marks` the news begin.
+    fn mark(&self, Marks { wanted, records, reached }: &mut Marks) -> Result<usize> {
+        let start = reached.len();
         self.objects.odb.refresh();
         wanted.other.refresh();
         for worktree in self.vault.worktrees()? {
             let timeline = Timeline::open(self.vault, &worktree, &self.objects)?;
-            for (at, row) in timeline.rows().rev().take_while(|(_, row)| marked.insert(row.commit())) {
+            for (at, row) in timeline.rows().rev().take_while(|(_, row)| records.insert(row.commit())) {
                 reached.push((row.commit(), 0));
                 reached.extend(wanted.add(&timeline.record(at, &self.objects)?)?);
             }
@@ -267,132 +313,71 @@ impl<'a> Collector<'a> {
         let bases =
             self.vault.forks()?.into_iter().map(|fork| fork.base).chain(self.vault.spare().map(|spare| spare.files));
         reached.extend(wanted.add_ours(bases.map(Root::Any))?);
-        Ok(reached)
+        Ok(start)
     }
 
-    /// Deletes the objects that nothing needs. Of the `purged` ones, no copy or link is left.
-    pub(super) fn sweep(
-        &self,
-        repos: &[(Repo, gix::bstr::BString)],
+    /// Leaves no copy of the `purged` objects and no link to one. Returns those that are still needed.
+    pub(super) fn erase(&self, repos: &[(Repo, BString)], purged: &HashSet<ObjectId>) -> Result<HashSet<ObjectId>> {
+        let (shared, stocks) = self.take_stock(repos, &Usage::of(self.vault)?)?;
+        self.sweep(repos, stocks, self.marks(&|id| shared.iter().any(|shared| shared.has(id))), purged)
+    }
+
+    /// Deletes the objects that nothing needs.
+    fn sweep<'m>(
+        &'m self,
+        repos: &[(Repo, BString)],
+        mut stocks: [Stock; 2],
+        mut marks: Marks<'m>,
         purged: &HashSet<ObjectId>,
     ) -> Result<HashSet<ObjectId>> {
-        // In this order: a step does not link what the vault has, so only after linking is all that
-        // a shared object leads to sure to be shared too.
-        let shared = self.stocks(repos)?;
-        self.link(repos)?;
-        let mut stocks = self.stocks(repos)?;
-        let is_shared = |id: &ObjectId| shared.iter().any(|stock| stock.is_shared(id));
-        let (mut wanted, mut marked) = (Wanted::new(self.vault, &self.objects, &is_shared), HashSet::default());
-        let mut reached = self.mark(&mut wanted, &mut marked)?;
-        // That walk stopped at shared objects, which spares reading the project's whole history. It is
+        // The walk stops at shared objects, which spares reading the project's whole history. That is
         // right only if they lead to nothing that the vault alone has. A full walk proves that, and the
         // proof lasts until the project lets go of a file.
         let (proof, of) = (self.vault.dir().join("self-contained"), self_contained(repos));
         let is_proven = of.is_some() && read_if_exists(&proof)? == of && !stocks.iter().any(Stock::has_cast_offs);
         if !is_proven || !purged.is_empty() || self.vault.unlinked_bytes() > 0 {
-            let count_own = |reached: &[Reached]| reached.iter().filter(|(id, _)| !is_shared(id)).count();
-            let found_quickly = count_own(&reached);
-            (wanted, marked) = (Wanted::new(self.vault, &self.objects, &|_| false), HashSet::default());
-            reached = self.mark(&mut wanted, &mut marked)?;
-            let holds = count_own(&reached) == found_quickly;
+            let is_shared = |id: &ObjectId| stocks.iter().any(|stock| stock.shared.has(id));
+            let mut quick = self.marks(&is_shared);
+            marks = self.marks(&|_| false);
+            self.mark(&mut quick).and_then(|_| self.mark(&mut marks))?;
+            let own = |marks: &Marks| {
+                let ids = marks.reached.iter().map(|(id, _)| *id);
+                ids.filter(|id| stocks.iter().any(|stock| stock.cost(id).is_some())).collect::<HashSet<_>>()
+            };
+            let holds = own(&marks).is_subset(&own(&quick));
             durable::replace(&proof, &of.filter(|_| holds).unwrap_or_default())?;
+        } else {
+            self.mark(&mut marks)?;
         }
-        stocks[0].ensure_open_in(&self.objects.odb)?;
-        stocks[1].ensure_open_in(&wanted.other)?;
-        let still_needed: HashSet<_> = reached.iter().map(|(id, _)| *id).filter(|id| purged.contains(id)).collect();
+        self.ensure_open(&stocks, &marks)?;
+        let still_needed: HashSet<_> =
+            marks.reached.iter().map(|(id, _)| *id).filter(|id| purged.contains(id)).collect();
         purged.difference(&still_needed).for_each(|id| stocks[0].disown(*id));
 
-        let mut doomed = stocks
-            .into_iter()
-            .map(|stock| stock.repack(self.vault, &reached, !purged.is_empty()))
-            .collect::<Result<Vec<_>>>()?;
-        while doomed.iter().any(|doomed| !doomed.files.is_empty()) {
-            let lock = Lock::exclusive(&self.vault.lock_path())?;
-            let news = self.mark(&mut wanted, &mut marked)?;
-            if doomed.iter().any(|doomed| doomed.endangers(&news)) {
-                drop(lock);
-                doomed.iter_mut().try_for_each(|doomed| doomed.rescue(self.vault, &news))?;
-                continue;
-            }
-            let batch = doomed.iter_mut().flat_map(|doomed| doomed.next_batch());
-            let leftovers = batch.map(|file| sweep::retire(&file)).collect::<Result<Vec<_>>>()?;
-            drop(lock);
-            leftovers.into_iter().flatten().try_for_each(remove_if_exists)?;
+        for stock in stocks {
+            let doomed = Doomed::among(stock, &marks.reached, Budget::of(self.retention).slice(), !purged.is_empty());
+            self.delete(doomed, &mut marks)?;
         }
         Ok(still_needed)
     }
 
-    /// Trims the hidden ref's log, and removes old trash and what killed commands left.
-    fn tidy(&self) -> Result<()> {
-        let chains = self.chains()?;
-        for (project, chain) in self.present(&chains) {
-            let Some(repo) = project.repo().filter(|repo| repo.is_trusted().unwrap_or(false)) else { continue };
-            let _lock = Lock::exclusive(&Publisher::lock_path(project))?;
-            let publisher = Publisher::new(project, &repo, &self.objects);
-            let newest = chain.timeline.last_number();
-            let is_kept = |step: u64| {
-                step > newest
-                    || chain
-                        .timeline
-                        .position_of(step)
-                        .is_some_and(|at| chain.records[at].time > base::now() - WITHDRAW_AFTER)
-            };
-            publisher.trim(is_kept)?;
-            if Publisher::has_many_loose(project) {
-                publisher.pack_loose()?;
-            }
+    fn delete(&self, mut doomed: Doomed, marks: &mut Marks) -> Result<()> {
+        // The slice at hand has been rescued for the marks before this one.
+        let mut rescued = 0;
+        while !doomed.is_empty() {
+            doomed.rescue(self.vault, &marks.reached[rescued..])?;
+            let leftovers = self.without_writers(|| {
+                rescued = self.mark(marks)?;
+                if doomed.endangers(&marks.reached[rescued..]) {
+                    return Ok(Vec::new());
+                }
+                let (batch, is_last) = doomed.next_batch();
+                rescued = if is_last { 0 } else { marks.reached.len() };
+                batch.iter().map(|file| sweep::retire(file)).collect()
+            })?;
+            self.objects.odb.refresh();
+            leftovers.into_iter().flatten().try_for_each(remove_if_exists)?;
         }
-
-        let is_old = |entry: &fs::DirEntry| {
-            entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.split('-').next()?.parse().ok())
-                .is_some_and(|time: i64| time < base::now() - SAFETY_DAYS * DAY)
-        };
-        for entry in list_if_exists(self.vault.trash_dir())?.into_iter().filter(is_old) {
-            durable::remove_tree(&entry.path())?;
-        }
-        // The project's removal of its own link is the last thing to have touched these.
-        let oldest =
-            chains.iter().filter_map(|chain| chain.records.first()).map(|record| record.time).min().unwrap_or(0);
-        for file in walkdir::WalkDir::new(self.vault.dir().join("lfs"))
-            .into_iter()
-            .flatten()
-            .filter(|file| file.file_type().is_file())
-        {
-            let is_stale =
-                fs::metadata(file.path()).is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) == 1);
-            if is_stale
-                && self.is_on_project_device(&chains)
-                && Stamp::of_path(file.path()).is_ok_and(|file| file.ctime / 1_000_000 < oldest)
-            {
-                remove_if_exists(file.path())?;
-            }
-        }
-        for fork in self.vault.forks()?.into_iter().filter(|fork| fork.phase == Phase::Dropped) {
-            durable::remove_tree(&fork.draft())?;
-        }
-
-        // With writers kept out, no draft is in use.
-        let drafts = |dir: PathBuf| list_if_exists(dir).unwrap_or_default().into_iter().map(|entry| entry.path());
-        let is_draft = |path: &PathBuf| {
-            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-            name.starts_with(b"tmp_")
-                || name.starts_with(b".tmp-")
-                || name.starts_with(TEMPORARY_PREFIX.as_bytes())
-                || name.ends_with(b".pack") && !path.with_extension("idx").exists()
-        };
-        let _lock = Lock::exclusive(&self.vault.lock_path())?;
-        let dirs = [self.vault.hash, wanted::other_hash(self.vault.hash)]
-            .map(|hash| self.vault.objects_dir(hash).join("pack"));
-        dirs.into_iter().flat_map(drafts).filter(is_draft).try_for_each(remove_if_exists)?;
-        PrivatePaths::of(self.vault).trim()
-    }
-
-    /// Whether the vault's files are links, so that being the last one means the project has let go.
-    fn is_on_project_device(&self, chains: &[Chain]) -> bool {
-        let device = |path: &std::path::Path| Stamp::of_path(path).ok().map(|stamp| stamp.device);
-        self.present(chains).next().is_some_and(|(project, _)| device(&project.root) == device(self.vault.dir()))
+        Ok(())
     }
 }

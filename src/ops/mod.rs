@@ -15,6 +15,7 @@ pub mod restore;
 pub mod rewrite;
 pub mod run;
 pub mod snapshot;
+mod tidy;
 pub mod undo;
 mod workspace;
 

@@ -206,7 +206,7 @@ impl Collector<'_> {
         }
         durable::remove_tree(&self.vault.trash_dir())?;
         drop(lock);
-        let still_needed = self.sweep(&repos, &eraser.blobs)?;
+        let still_needed = self.erase(&repos, &eraser.blobs)?;
         purged.still_needed = eraser.versions.iter().filter(|id| still_needed.contains(*id)).count();
         Ok(purged)
     }

@@ -16,15 +16,13 @@ use crate::{
     },
     project::Locker,
     vault::{
+        budget::Budget,
         compact,
         diff::{Change, Counts},
         record::{Cause, Kind, Outcome, Record, State},
         tree::Reason,
     },
 };
-
-/// After a step this large, the budget is worth checking.
-const LARGE_STEP: u64 = 32 << 20;
 
 /// Where to look for changes, and how hard.
 pub struct Look {
@@ -206,7 +204,7 @@ impl Workspace<'_> {
             .map(|(id, bytes)| self.objects.put_hashed(id, gix::objs::Kind::Commit, &bytes))
             .transpose()?;
         if !self.is_dry_run() {
-            let is_large = self.objects.pending_bytes() > LARGE_STEP;
+            let is_large = self.objects.pending_bytes() > Budget::of(&self.settings.retention).large_step();
             self.timeline.commit(&self.objects, counter.as_ref())?;
             let is_due = self.vault.maintenance_due().unwrap_or(i64::MAX) < record.time;
             self.wants_maintenance |= is_large || is_due || self.timeline.len().is_multiple_of(compact::EVERY);

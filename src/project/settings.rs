@@ -13,7 +13,7 @@ use crate::base::{
     text,
 };
 
-const PROJECT_FILE: &str = ".snapfork.toml";
+pub const PROJECT_FILE: &str = ".snapfork.toml";
 const MAX_FILE_SIZE: u64 = 1 << 20;
 
 #[derive(Clone, Deserialize)]
@@ -175,6 +175,26 @@ fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<SignedDuration, D::Er
     parse_duration(&text).ok_or_else(|| D::Error::custom("expected a duration such as \"48h\" or \"30d\""))
 }
 
+impl Retention {
+    /// Keeps whatever either keeps.
+    pub fn raised_to(&self, other: &Retention) -> Self {
+        Retention {
+            every_step: self.every_step.max(other.every_step),
+            prompts: self.prompts.max(other.prompts),
+            budget: self.budget.max(other.budget),
+            min_free: self.min_free,
+        }
+    }
+
+    /// What the text of a project's file asks for, if it has the section. A missing key asks for nothing.
+    pub fn asked_in(file: &[u8]) -> Option<Self> {
+        let mut file: Table = text::without_bom(std::str::from_utf8(file).ok()?).parse().ok()?;
+        let mut table: Table = "every_step = '0s'\nprompts = '0s'\nbudget = 0".parse().ok()?;
+        overlay(&mut table, file.remove("retention")?.try_into().ok()?);
+        table.try_into().ok()
+    }
+}
+
 impl Settings {
     /// The user's settings alone.
     pub fn of_user() -> Result<Self> {
@@ -197,11 +217,7 @@ impl Settings {
     /// The project's file may be somebody else's: it cannot cost the user data, reach outside the
     /// project, take or publish what the user keeps out, or lift the user's guards.
     fn limit_to(&mut self, user: Settings, project: Capture) {
-        let retention = &mut self.retention;
-        retention.every_step = retention.every_step.max(user.retention.every_step);
-        retention.prompts = retention.prompts.max(user.retention.prompts);
-        retention.budget = retention.budget.max(user.retention.budget);
-        retention.min_free = user.retention.min_free;
+        self.retention = user.retention.raised_to(&self.retention);
         self.publish &= user.publish;
         // The last pattern that matches decides, and one string can hold several.
         let added = project.private.iter().flat_map(|pattern| pattern.lines()).filter(|line| !line.starts_with('!'));

@@ -1,8 +1,9 @@
 //! Keeps the disk bounded with no chore for the user. It starts by itself, apart from the command
-//! that called for it, and at the lowest priority.
+//! that called for it, and at the lowest priority unless the budget is at stake.
 
 use gix::bstr::BString;
 
+use super::{published, retention};
 use crate::{
     base::{
         self, durable,
@@ -10,20 +11,25 @@ use crate::{
         platform,
         progress::Silent,
         stamp::Stamp,
+        work,
     },
-    capture::publish::Publisher,
     fork::{self, spare},
     ops::{
         Access, Workspace,
         gc::{self, Collected, Collector},
         purge::Purged,
     },
-    project::{Project, home::Home, registry, settings::Settings},
-    vault::{Lock, MAINTENANCE_INTERVAL, Vault, compact, retention::SAFETY_DAYS, usage::Usage},
+    project::{
+        Project,
+        home::Home,
+        registry,
+        settings::{Retention, Settings},
+    },
+    vault::{Lock, MAINTENANCE_INTERVAL, Vault, budget::Budget, compact, retention::SAFETY_DAYS, usage::Usage},
     watch::Watcher,
 };
 
-/// Over budget or not, a full collection is not repeated sooner than this.
+/// While the pins exceed the budget, a collection is not repeated sooner than this.
 const MIN_INTERVAL: i64 = 60_000;
 /// After this long, a forked session is no longer tied to its fork.
 const SESSION_DAYS: i64 = 90;
@@ -41,7 +47,8 @@ pub fn collect(here: &Workspace, dry_run: bool) -> Result<Maintained> {
 }
 
 fn collect_locked(here: &Workspace, dry_run: bool) -> Result<Maintained> {
-    let (vault, mut dropped) = (&here.vault, Vec::new());
+    let (vault, retention, mut dropped) = (&here.vault, retention::in_force(here)?, Vec::new());
+    let mut packed = Ok(());
     for abandoned in fork::drop::abandoned(here)? {
         dropped.extend(
             fork::drop::drop_fork(here, &abandoned, false, Access::unless(dry_run)).ok().map(|_| abandoned.name),
@@ -51,18 +58,22 @@ fn collect_locked(here: &Workspace, dry_run: bool) -> Result<Maintained> {
         fork::drop::sweep(here)?;
         let is_stale =
             vault.spare().is_some_and(|spare| spare.mtime / 1_000_000 < base::now() - SAFETY_DAYS * base::DAY);
-        if is_stale || is_pressed(here)? {
+        if is_stale || is_pressed(vault, &retention)? {
             spare::remove(vault)?;
         }
+        packed = here.project.worktrees()?.iter().try_for_each(|project| published::pack(project, published::SOME));
     }
-    Ok(Maintained { collected: Collector::new(&here.project, vault, &here.settings, dry_run)?.run()?, dropped })
+    // The disk of a deleted pack is not free while it is open.
+    here.objects.odb.refresh();
+    let collected = Collector::new(&here.project, vault, &retention, dry_run)?.run()?;
+    // Trouble in the project's repository is no reason to let the vault grow.
+    packed.map(|()| Maintained { collected, dropped })
 }
 
-/// Whether the vault is over its budget, or its disk nearly full.
-fn is_pressed(here: &Workspace) -> Result<bool> {
-    let retention = &here.settings.retention;
-    let is_full = platform::free_space(here.vault.dir()).is_some_and(|free| free < retention.min_free.as_u64());
-    Ok(is_full || Usage::of(&here.vault)?.total() > retention.budget.as_u64())
+/// Whether the vault holds more than thinning leaves, or its disk is nearly full.
+fn is_pressed(vault: &Vault, retention: &Retention) -> Result<bool> {
+    let is_full = platform::free_space(vault.dir()).is_some_and(|free| free < retention.min_free.as_u64());
+    Ok(is_full || Usage::of(vault)?.total() > Budget::of(retention).kept())
 }
 
 /// What is due for `project`, and for the vaults of projects that nobody works in any more.
@@ -85,38 +96,60 @@ pub fn run_in_background(project: Project) -> Result<()> {
     Ok(())
 }
 
-/// Collects if that has been due for `overdue` milliseconds. Returns whether it did.
+/// Collects if that has been due for `overdue` milliseconds, or the vault is crowded. Returns whether it did.
 fn maintain(project: Project, overdue: i64) -> Result<bool> {
     let vault = Vault::open(&project)?;
-    let due = vault.maintenance_due().unwrap_or(0);
-    let is_due = due + overdue < base::now();
-    let Some(_lock) =
-        (is_due || overdue == 0).then(|| Lock::try_exclusive(&gc::lock_path(&vault))).transpose()?.flatten()
-    else {
+    let is_wanted = overdue == 0 || vault.maintenance_due().unwrap_or(0) + overdue < base::now();
+    let Some(_lock) = is_wanted.then(|| Lock::try_exclusive(&gc::lock_path(&vault))).transpose()?.flatten() else {
         return Ok(false);
     };
-    let here = Workspace::open(project, Access::Read, &Silent)?;
-    let may_repeat = base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL;
-    let is_over = || Usage::of(&vault).is_ok_and(|usage| usage.total() > here.settings.retention.budget.as_u64());
-    // Past the first minute, being over budget is reason enough. Within it, only if the pins are not the cause.
-    if is_due || is_over() && (may_repeat || !vault.over_budget_flag().exists()) {
-        // So that a vault which cannot be collected is not tried at every step.
-        vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
-        let outcome = collect_locked(&here, false);
-        let report = vault.dir().join("maintenance-error");
-        match &outcome {
-            Ok(_) => remove_if_exists(report)?,
-            Err(error) => {
-                durable::replace(&report, format!("{error:#}").as_bytes()).and_then(|()| compact::join_packs(&vault))?
-            }
+    let (mut has_collected, mut is_first) = (false, true);
+    loop {
+        let here = Workspace::open(project.clone(), Access::Read, &Silent)?;
+        let (next, held) = (vault.peek_number(&here.objects)?, Usage::of(&vault)?.total());
+        let collects = is_called_for(&here, held);
+        // It goes round again only for a step that called for it meanwhile, and found the lock taken.
+        if !std::mem::take(&mut is_first) && !collects {
+            return Ok(has_collected);
         }
-        return outcome.map(|_| true);
+        let budget = Budget::of(&here.settings.retention);
+        let round = || {
+            let outcome = if collects { collect_and_report(&here) } else { Ok(()) };
+            outcome
+                .and(compact::join_packs(&vault, budget))
+                .and_then(|()| published::pack(&here.project, published::MANY))
+        };
+        // A busy machine would starve it just when steps come fastest.
+        if held > budget.at_stake() { work::urgently(round) } else { round() }?;
+        has_collected |= collects;
+        if vault.peek_number(&here.objects)? == next {
+            return Ok(has_collected);
+        }
     }
-    compact::join_packs(&vault)?;
-    if Publisher::has_many_loose(&here.project) {
-        here.with_publisher(|publisher| publisher.pack_loose())?;
+}
+
+/// Whether to collect a vault that holds `held` bytes.
+fn is_called_for(here: &Workspace, held: u64) -> bool {
+    let (vault, due) = (&here.vault, here.vault.maintenance_due().unwrap_or(0));
+    let is_crowded = |retention: &Retention| held > Budget::of(retention).crowded();
+    let is_futile = || vault.over_budget_flag().exists() || last_error(vault).is_some();
+    let may_repeat = base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL || !is_futile();
+    // The retention in force is slower to find, and never has the smaller budget.
+    due < base::now()
+        || may_repeat
+            && is_crowded(&here.settings.retention)
+            && retention::in_force(here).map_or(true, |retention| is_crowded(&retention))
+}
+
+/// Leaves a failure for `status` and `doctor` to report.
+fn collect_and_report(here: &Workspace) -> Result<()> {
+    // So that a vault which cannot be collected is not tried at every step.
+    here.vault.schedule_maintenance(base::now() + MAINTENANCE_INTERVAL);
+    let report = here.vault.dir().join("maintenance-error");
+    match collect_locked(here, false) {
+        Ok(_) => remove_if_exists(report),
+        Err(error) => durable::replace(&report, format!("{error:#}").as_bytes()).and(Err(error)),
     }
-    Ok(false)
 }
 
 /// Why the last maintenance in the background failed, if it did.
@@ -135,7 +168,7 @@ pub fn purge(here: &Workspace, paths: &[BString], dry_run: bool) -> Result<Purge
         here.project.worktrees()?.iter().for_each(|project| Watcher::of(project).stop());
         spare::remove(&here.vault)?;
     }
-    Collector::new(&here.project, &here.vault, &here.settings, dry_run)?.purge(paths)
+    Collector::new(&here.project, &here.vault, &here.settings.retention, dry_run)?.purge(paths)
 }
 
 /// Stops the worktree's watcher and takes the hidden ref out of its repository. Returns the

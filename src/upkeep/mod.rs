@@ -2,4 +2,6 @@
 
 pub mod doctor;
 pub mod maintenance;
+mod published;
+mod retention;
 pub mod status;

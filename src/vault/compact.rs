@@ -4,8 +4,9 @@ use std::{fs::File, os::unix::fs::FileExt};
 
 use super::{
     Vault,
+    budget::Budget,
     objects::STEP_PACK,
-    odb::{Odb, Pack},
+    odb::Odb,
     pack::{self, Encoded, PackWriter},
 };
 use crate::base::error::{IoContext, Result, ensure};
@@ -15,23 +16,34 @@ pub const EVERY: usize = 16;
 const JOINED_PACK: &str = "joined";
 const MAX_SIZE: u64 = 16 << 20;
 
-/// The caller holds the maintenance lock. No object goes away, so writers need not wait.
-pub fn join_packs(vault: &Vault) -> Result<()> {
-    let dir = vault.objects_dir(vault.hash);
-    let packs = Odb::new(vault.hash, vec![dir.clone()]).packs();
-    let size = |pack: &Pack| pack.bundle.pack.data_len() as u64;
-    // Neither kind has deltas, so their entries can be copied as they are.
-    let mut small: Vec<_> =
-        packs.iter().filter(|pack| [STEP_PACK, JOINED_PACK].contains(&pack.kind()) && size(pack) < MAX_SIZE).collect();
-    small.sort_by_key(|pack| size(pack));
-    // A pack joins in once the smaller ones together are half its size, so each byte is copied a few times at most.
-    let (mut total, mut count) = (0, 0);
-    for (at, pack) in small.iter().enumerate() {
-        if total >= size(pack) / 2 {
+/// How many packs of these `sizes`, which ascend, to rewrite along with `total` bytes. A pack joins
+/// in once all before it together are half its size, so each byte is copied a few times at most.
+pub fn worth_joining(sizes: impl Iterator<Item = u64>, mut total: u64) -> usize {
+    let mut count = 0;
+    for (at, size) in sizes.enumerate() {
+        if total >= size / 2 {
             count = at + 1;
         }
-        total += size(pack);
+        total += size;
     }
+    count
+}
+
+/// The caller holds the maintenance lock. No object goes away, so writers need not wait.
+pub fn join_packs(vault: &Vault, budget: Budget) -> Result<()> {
+    let dir = vault.objects_dir(vault.hash);
+    let packs = Odb::new(vault.hash, vec![dir.clone()]).packs();
+    // Neither kind has deltas, so their entries can be copied as they are.
+    let mut small: Vec<_> =
+        packs.iter().filter(|pack| [STEP_PACK, JOINED_PACK].contains(&pack.kind()) && pack.size() < MAX_SIZE).collect();
+    small.sort_by_key(|pack| pack.size());
+    // For a moment it is all there twice.
+    let mut total = 0;
+    small.retain(|pack| {
+        total += pack.size();
+        total <= budget.slice()
+    });
+    let count = worth_joining(small.iter().map(|pack| pack.size()), 0);
     if count < 4 {
         return Ok(());
     }

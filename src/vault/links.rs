@@ -68,9 +68,10 @@ impl Vault {
     }
 
     /// Durably links every object of `repo`, so that the vault's own copies of them can go. It copies
-    /// up to `allowance` bytes where it cannot link.
-    pub fn link_all(&self, repo: &Repo, repo_path: &[u8], allowance: u64) -> Result<()> {
-        self.link(repo, repo_path, FsClock::approximate(), &Linker::new(allowance))
+    /// up to `allowance` bytes where it cannot link, and returns how many of them are left.
+    pub fn link_all(&self, repo: &Repo, repo_path: &[u8], allowance: u64) -> Result<u64> {
+        let linker = Linker::new(allowance);
+        self.link(repo, repo_path, FsClock::approximate(), &linker).map(|()| linker.allowance.into_inner())
     }
 
     fn link(&self, repo: &Repo, repo_path: &[u8], clock: FsClock, linker: &Linker) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The vault: one bare Git repository per project, which holds every step. `docs/vault-format.md`
 //! describes what is on disk.
 
+pub mod budget;
 pub mod closure;
 pub mod compact;
 pub mod content;
@@ -16,6 +17,7 @@ pub mod record;
 pub mod repo_state;
 pub mod retention;
 pub mod rev;
+pub mod stock;
 pub mod sweep;
 pub mod timeline;
 pub mod tree;

@@ -83,6 +83,10 @@ impl Pack {
         (0..index.num_objects()).map(|at| index.oid_at_index(at).to_owned())
     }
 
+    pub fn size(&self) -> u64 {
+        self.bundle.pack.data_len() as u64
+    }
+
     /// Where each entry lies in the file, in order.
     pub fn extents(&self) -> Vec<(ObjectId, std::ops::Range<u64>)> {
         let mut starts: Vec<_> = self.bundle.index.iter().map(|entry| (entry.pack_offset, entry.oid)).collect();

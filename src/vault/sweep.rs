@@ -1,30 +1,30 @@
 //! Deletes the files of an object directory that nothing needs, once what is needed of them is
 //! safely in a new pack.
+//!
+//! It goes a slice at a time, so it needs little room. The slices follow the files' ages, so the
+//! objects of a pack are thinned at about the same time, and until then it is left alone.
 
 use std::{
-    collections::HashSet as Set,
-    ffi::OsString,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    process::Command,
 };
 
-use gix::{
-    ObjectId, hash,
-    hashtable::{HashMap, HashSet},
-};
+use gix::{ObjectId, hash, hashtable::HashSet};
 
 use super::{
     Vault,
     closure::Reached,
+    compact,
     odb::{self, Odb, Pack},
     pack,
+    stock::{Shared, Stock},
 };
 use crate::{
     base::{
         durable,
         error::{IoContext, Result, ensure, remove_if_exists},
-        text,
+        work,
     },
     project::git,
 };
@@ -33,184 +33,136 @@ const KEPT_PACK: &str = "kept";
 /// A pack this large that is nearly all needed is not worth rewriting.
 const LARGE: u64 = 32 << 20;
 
-/// The files of one object directory, as they were at one moment.
-pub struct Stock {
-    dir: PathBuf,
-    hash: hash::Kind,
-    /// Those that the project has too. They cost nothing, and stay.
-    shared_packs: Vec<Pack>,
-    shared_loose: HashSet<ObjectId>,
-    /// Those that only the vault holds, and what each object in them takes on disk.
-    packs: Vec<Pack>,
-    loose: Vec<(ObjectId, PathBuf)>,
-    sizes: HashMap<ObjectId, u64>,
+/// Files that go together, and the objects in them.
+#[derive(Default)]
+struct Slice {
+    files: Vec<PathBuf>,
+    ids: HashSet<ObjectId>,
+    /// The bytes of them that are needed.
+    used: u64,
 }
 
 /// Files that can go, and the objects that are safe without them.
 pub struct Doomed {
-    stock: Stock,
-    pub files: Vec<PathBuf>,
-    staying: Vec<Pack>,
-}
-
-impl Stock {
-    /// `theirs` are the object directories of the project's repositories. A copy of one of their
-    /// files counts as shared too, or it would only be copied again.
-    pub fn take(dir: PathBuf, hash: hash::Kind, theirs: &[PathBuf]) -> Result<Self> {
-        let their_packs: Set<OsString> = theirs
-            .iter()
-            .flat_map(|dir| odb::packs_in(dir).unwrap_or_default())
-            .filter_map(|pack| pack.file_name().map(Into::into))
-            .collect();
-        let is_linked = |file: &Path| fs::metadata(file).is_ok_and(|file| file.nlink() > 1);
-        let mut stock = Stock {
-            hash,
-            shared_packs: Vec::new(),
-            shared_loose: HashSet::default(),
-            packs: Vec::new(),
-            loose: Vec::new(),
-            sizes: HashMap::default(),
-            dir,
-        };
-        for path in odb::packs_in(&stock.dir)? {
-            let pack = Pack::open(path, hash)?;
-            if pack.kind() == "pack"
-                && (is_linked(&pack.path) || pack.path.file_name().is_some_and(|name| their_packs.contains(name)))
-            {
-                stock.shared_packs.push(pack);
-            } else {
-                stock.sizes.extend(pack.extents().into_iter().map(|(id, extent)| (id, extent.end - extent.start)));
-                stock.packs.push(pack);
-            }
-        }
-        for fan in odb::fan_out(&stock.dir)? {
-            for (id, path) in odb::loose_in(&fan)? {
-                let file = fs::metadata(&path).cannot("read", &path)?;
-                if file.len() > 0 && (file.nlink() > 1 || theirs.iter().any(|dir| odb::loose_path(dir, &id).exists())) {
-                    stock.shared_loose.insert(id);
-                } else {
-                    stock.sizes.insert(id, file.len());
-                    stock.loose.push((id, path));
-                }
-            }
-        }
-        Ok(stock)
-    }
-
-    pub fn is_shared(&self, id: &ObjectId) -> bool {
-        id.kind() == self.hash
-            && (self.shared_loose.contains(id) || self.shared_packs.iter().any(|pack| pack.offset(id).is_some()))
-    }
-
-    /// Whether it has a pack or loose object that was the project's and no longer is.
-    pub fn has_cast_offs(&self) -> bool {
-        !self.loose.is_empty() || self.packs.iter().any(|pack| pack.kind() == "pack")
-    }
-
-    /// A reader passes over a pack that it cannot open, and what is in it would then seem unneeded.
-    pub fn ensure_open_in(&self, odb: &Odb) -> Result<()> {
-        let open: Set<_> = odb.packs().iter().map(|pack| pack.path.clone()).collect();
-        for pack in self.packs.iter().chain(&self.shared_packs) {
-            ensure!(open.contains(&pack.path), "cannot open {}, so nothing was deleted", text::path(&pack.path));
-        }
-        Ok(())
-    }
-
-    /// What keeping the object costs.
-    pub fn cost(&self, id: &ObjectId) -> u64 {
-        self.sizes.get(id).copied().filter(|_| !self.is_shared(id)).unwrap_or(0)
-    }
-
-    /// What the files that only the vault holds take now.
-    pub fn bytes(&self) -> u64 {
-        let packs = self.packs.iter().map(|pack| pack.bundle.pack.data_len() as u64);
-        packs.chain(self.loose.iter().map(|(id, _)| self.sizes[id])).sum()
-    }
-
-    /// Gives up the link to a loose object of the project's.
-    pub fn disown(&mut self, id: ObjectId) {
-        if self.shared_loose.remove(&id) {
-            self.loose.push((id, odb::loose_path(&self.dir, &id)));
-            self.sizes.insert(id, 0);
-        }
-    }
-
-    /// Packs what is `wanted` of the vault's own files, and checks it. With `exact`, no unwanted
-    /// object is left over.
-    pub fn repack(mut self, vault: &Vault, wanted: &[Reached], exact: bool) -> Result<Doomed> {
-        // Our own copy gives way to the project's only if that is sound.
-        let loose = Odb::of_loose(self.hash, self.dir.clone());
-        let is_spoiled = |id: &ObjectId| self.sizes.contains_key(id) && !loose.is_intact(id).unwrap_or(false);
-        let spoiled: Vec<_> = self.shared_loose.iter().copied().filter(is_spoiled).collect();
-        spoiled.into_iter().for_each(|id| self.disown(id));
-        let needed: HashSet<_> =
-            wanted.iter().map(|(id, _)| *id).filter(|id| self.sizes.contains_key(id) && !self.is_shared(id)).collect();
-        let mut staying = Vec::<Pack>::new();
-        for pack in std::mem::take(&mut self.packs) {
-            let is_needed =
-                |id: &ObjectId| needed.contains(id) && staying.iter().all(|other| other.offset(id).is_none());
-            let used: u64 = pack
-                .extents()
-                .into_iter()
-                .filter(|(id, _)| is_needed(id))
-                .map(|(_, extent)| extent.end - extent.start)
-                .sum();
-            let size = pack.bundle.pack.data_len() as u64;
-            let is_good = !exact && size > LARGE && used > size / 10 * 9;
-            if is_good { staying.push(pack) } else { self.packs.push(pack) }
-        }
-        let files = self
-            .packs
-            .iter()
-            .map(|pack| pack.path.clone())
-            .chain(self.loose.iter().map(|(_, path)| path.clone()))
-            .collect();
-        let mut doomed = Doomed { stock: self, files, staying };
-        doomed.rescue(vault, wanted)?;
-        Ok(doomed)
-    }
+    dir: PathBuf,
+    shared: Shared,
+    /// The last is the one at hand.
+    slices: Vec<Slice>,
+    staying: Vec<Odb>,
 }
 
 impl Doomed {
-    fn is_at_risk(&self, id: &ObjectId) -> bool {
-        self.stock.sizes.contains_key(id)
-            && !self.stock.is_shared(id)
-            && self.staying.iter().all(|pack| pack.offset(id).is_none())
+    /// Picks the files to replace, in slices that have about `slice` bytes of what is `wanted`.
+    /// With `exact`, no unwanted object is left over.
+    pub fn among(mut stock: Stock, wanted: &[Reached], slice: u64, exact: bool) -> Self {
+        stock.disown_spoiled();
+        let mut needed: HashSet<_> = wanted.iter().map(|(id, _)| *id).filter(|id| stock.cost(id).is_some()).collect();
+        let mut packs = std::mem::take(&mut stock.packs);
+        // Of two copies, the one that is already well packed is the needed one.
+        packs.sort_by_key(|pack| std::cmp::Reverse((pack.kind() == KEPT_PACK, pack.size())));
+        let (mut staying, mut small, mut going) = (Vec::new(), Vec::new(), Vec::new());
+        for pack in packs {
+            let (mut used, mut unused) = (0, 0);
+            for (id, extent) in pack.extents() {
+                *if needed.remove(&id) { &mut used } else { &mut unused } += extent.end - extent.start;
+            }
+            match (!exact && unused <= used / 20, pack.kind() == KEPT_PACK) {
+                (true, is_kept) if used > LARGE || is_kept && used > slice / 2 => staying.push(pack),
+                (true, true) => small.push((pack, used)),
+                _ => going.push((pack, used)),
+            }
+        }
+        let loose = |id: &ObjectId| {
+            let used = stock.cost(id).filter(|_| needed.contains(id)).unwrap_or(0);
+            (odb::loose_path(&stock.dir, id), vec![*id], used)
+        };
+        let mut files: Vec<_> = stock.loose.iter().map(loose).collect();
+        let fresh = going.iter().map(|(_, used)| used).chain(files.iter().map(|(.., used)| used)).sum();
+        small.reverse();
+        going.extend(small.drain(..compact::worth_joining(small.iter().map(|(_, used)| *used), fresh)));
+        staying.extend(small.into_iter().map(|(pack, _)| pack));
+        // These packs are closed here: the disk of a deleted file is not free while it is mapped.
+        files.extend(going.into_iter().map(|(pack, used)| (pack.path.clone(), pack.ids().collect(), used)));
+
+        let slices = cut(files, slice);
+        Doomed {
+            dir: stock.dir,
+            shared: stock.shared,
+            slices,
+            staying: staying.into_iter().map(Odb::of_pack).collect(),
+        }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.slices.is_empty()
+    }
+
+    fn is_at_risk(&self, id: &ObjectId) -> bool {
+        self.slices.last().is_some_and(|slice| slice.ids.contains(id))
+            && !self.shared.has(id)
+            && !self.staying.iter().any(|pack| pack.is_intact(id).unwrap_or(false))
+    }
+
+    /// Whether the slice at hand has the only copy of any of `wanted`.
     pub fn endangers(&self, wanted: &[Reached]) -> bool {
         wanted.iter().any(|(id, _)| self.is_at_risk(id))
     }
 
-    /// As many files as can be removed without keeping a step waiting.
-    pub fn next_batch(&mut self) -> Vec<PathBuf> {
-        self.files.split_off(self.files.len().saturating_sub(100))
+    /// As many files of the slice at hand as can be removed without keeping a step waiting, and
+    /// whether they are its last. The next slice is then at hand, and is still to be rescued.
+    pub fn next_batch(&mut self) -> (Vec<PathBuf>, bool) {
+        let Some(Slice { files, .. }) = self.slices.last_mut() else { return (Vec::new(), true) };
+        let batch = files.split_off(files.len().saturating_sub(100));
+        (batch, self.slices.pop_if(|slice| slice.files.is_empty()).is_some())
     }
 
-    /// Writes those of `wanted` that only the doomed files hold into a pack that stays.
+    /// Writes those of `wanted` that only the slice at hand holds into a pack that stays.
     pub fn rescue(&mut self, vault: &Vault, wanted: &[Reached]) -> Result<()> {
         let at_risk: Vec<_> = wanted.iter().copied().filter(|(id, _)| self.is_at_risk(id)).collect();
         if at_risk.is_empty() {
             return Ok(());
         }
-        let (dir, hash) = (&self.stock.dir, self.stock.hash);
-        durable::create_private_dir(&dir.join("pack"))?;
-        let mut git = git::command(&vault.git_dir_for(hash)?);
-        git.env("GIT_OBJECT_DIRECTORY", dir);
-
-        let path = git::pack_objects(git, &dir.join("pack").join(KEPT_PACK), at_risk.iter().copied(), 10)?;
-        [&path, &path.with_extension("idx"), &dir.join("pack")].into_iter().try_for_each(|path| durable::sync(path))?;
+        durable::create_private_dir(&self.dir.join("pack"))?;
+        let mut git = git::command(&vault.git_dir_for(self.shared.hash)?);
+        git.env("GIT_OBJECT_DIRECTORY", &self.dir);
+        let pack = pack_checked(git, &self.dir.join("pack").join(KEPT_PACK), self.shared.hash, at_risk)?;
         // The same objects give the same name, and that pack must then stay.
-        self.files.retain(|file| *file != path);
-        let pack = Pack::open(path, hash)?;
-        let only_it = Odb::of_pack(Pack::open(pack.path.clone(), hash)?);
-        crate::base::work::each(false, at_risk, |(id, _)| {
-            ensure!(only_it.is_intact(&id)?, "object {id} did not arrive in the new pack, so nothing was deleted");
-            Ok(())
-        })?;
+        let path = &pack.packs()[0].path;
+        self.slices.iter_mut().for_each(|slice| slice.files.retain(|file| file != path));
         self.staying.push(pack);
         Ok(())
     }
+}
+
+/// Groups files, each given with its objects and its needed bytes, into slices. The last slice is
+/// the files of which nothing is needed, since deleting those first makes room.
+fn cut(mut files: Vec<(PathBuf, Vec<ObjectId>, u64)>, size: u64) -> Vec<Slice> {
+    files.sort_by_cached_key(|(path, _, used)| (*used > 0, fs::metadata(path).and_then(|file| file.modified()).ok()));
+    let mut slices = Vec::<Slice>::new();
+    for (path, ids, used) in files {
+        if slices.last().is_none_or(|slice| used > 0 && (slice.used == 0 || slice.used + used > size)) {
+            slices.push(Slice::default());
+        }
+        let slice = slices.last_mut().expect("there is one");
+        slice.files.push(path);
+        slice.ids.extend(ids);
+        slice.used += used;
+    }
+    slices.reverse();
+    slices
+}
+
+/// Has `git` pack the objects with deltas, syncs the pack, and reads each of them back from it.
+pub fn pack_checked(git: Command, base: &Path, hash: hash::Kind, objects: Vec<Reached>) -> Result<Odb> {
+    let path = git::pack_objects(git, base, objects.iter().copied(), 10)?;
+    [&path, &path.with_extension("idx")].into_iter().try_for_each(|path| durable::sync(path))?;
+    durable::sync_parent(&path)?;
+    let only_it = Odb::of_pack(Pack::open(path, hash)?);
+    work::each(false, objects, |(id, _)| {
+        ensure!(only_it.is_intact(&id)?, "object {id} did not arrive in the new pack, so its old copy stays");
+        Ok(())
+    })?;
+    Ok(only_it)
 }
 
 /// Takes a doomed file out of readers' sight. Returns what is left to delete, which can take a while.

@@ -19,7 +19,7 @@ pub struct Wanted<'a> {
     /// The objects of nested repositories that use the other hash.
     pub other: Odb,
     /// Whether the project's own files hold an object, and so all that it leads to.
-    is_shared: &'a (dyn Fn(&ObjectId) -> bool + Sync),
+    pub is_shared: &'a (dyn Fn(&ObjectId) -> bool + Sync),
     ours: HashSet<ObjectId>,
     history: HashSet<ObjectId>,
     /// The parts of Git states that have been read.
@@ -98,7 +98,9 @@ impl<'a> Wanted<'a> {
             history.extend(objects.history_roots(repo)?);
         }
         if self.parsed.insert(repo.index.content.id) {
-            history.extend(closure::index_roots(&objects.index(repo)?));
+            // Most of them are the step's own files, which have just been looked up.
+            let is_new = |root: &Root| !matches!(root, Root::Blob(id) if self.ours.contains(id));
+            history.extend(closure::index_roots(&objects.index(repo)?).into_iter().filter(is_new));
         }
         Ok(reached)
     }

@@ -39,6 +39,39 @@ fn old_steps_are_thinned_by_themselves() {
 }
 
 #[test]
+fn the_budget_is_kept_with_no_chore_even_in_the_middle_of_a_repack() {
+    const BUDGET: u64 = 12 << 20;
+    let project = Project::basic().with_env("SNAPFORK_MAINTENANCE", "1");
+    project.configure(&format!("[retention]\nbudget = {BUDGET}"));
+    // A Git that notes the vault's size when its new pack lies beside the old ones.
+    let git = format!("$git \"$@\" && du -sB1 objects/pack | cut -f1 >>'{}/sizes'", project.base.display());
+    let mut trees = std::collections::HashMap::new();
+    for seed in 0..40 {
+        project.write("data.db", noise(seed, 600_000));
+        project.try_with_git(&git, "snapfork snap").exits(0);
+        trees.insert(seed + 1, project.tree());
+        eventually("there is room again", || project.held() <= BUDGET / 10 * 7 && !is_maintaining(&project));
+    }
+    let peak = project.read("../sizes").lines().map(|size| size.parse::<u64>().unwrap()).max().unwrap();
+    assert!((BUDGET / 10 * 7..BUDGET).contains(&peak), "{peak}");
+    let kept = project.kept();
+    assert!((12..=14).contains(&kept.len()) && kept.ends_with(&[40]), "{kept:?}");
+    kept.into_iter().for_each(|step| project.assert_restores(step, &trees[&step]));
+    project.fsck();
+}
+
+#[test]
+fn a_pack_that_is_all_needed_is_not_written_again() {
+    let project = Project::basic();
+    project.write("data.db", noise(1, 500_000));
+    project.sh("snapfork snap; snapfork gc");
+    let kept = || project.at(project.vault()).sh("ls -i objects/pack/kept-*.pack");
+    let first = kept();
+    project.sh("echo 2 >a; snapfork snap; snapfork gc");
+    assert!(kept().lines().any(|pack| pack.trim() == first.trim()), "{}", kept());
+}
+
+#[test]
 fn links_to_packs_that_the_project_replaced_are_dropped() {
     let project = Project::basic();
     project.write("big", noise(1, 1_000_000));
@@ -94,10 +127,7 @@ fn it_deletes_nothing_when_git_writes_a_bad_pack() {
     let project = Project::basic();
     (2..5).for_each(|version| drop(project.agent_runs(&format!("echo {version} >a"))));
     // A Git that loses half of what it is asked to pack, and says nothing.
-    let git = project.sh("command -v git");
-    project.write("../bin/git", format!("#!/bin/sh\nsed -n 'p;n' | '{git}' \"$@\"\n"));
-    project.sh("chmod +x ../bin/git");
-    project.try_sh("PATH=$PWD/../bin:$PATH snapfork gc").exits(1).says("nothing was deleted");
+    project.try_with_git("sed -n 'p;n' | $git \"$@\"", "snapfork gc").exits(1).says("its old copy stays");
     (2..5).for_each(|step| assert_eq!(project.snapfork(&format!("show {step}:a")).stdout, format!("{step}\n")));
     project.fsck();
 }
@@ -137,6 +167,24 @@ fn it_can_be_killed_at_any_moment() {
     project.later(25 * 24).snapfork("gc");
     project.snapfork("doctor");
     project.fsck();
+}
+
+#[test]
+fn it_can_be_killed_between_two_slices() {
+    let project = Project::basic();
+    project.configure("[retention]\nbudget = '8 MiB'");
+    let step = |seed| {
+        project.write("data.db", noise(seed, 600_000));
+        (project.snap(), project.tree())
+    };
+    let steps: Vec<_> = (0..4).map(step).collect();
+    let git = "$git \"$@\"; if [ -e once ]; then kill -9 $PPID; else touch once; fi";
+    assert_ne!(project.try_with_git(git, "snapfork gc").code, Some(0));
+    assert_eq!(project.at(project.vault()).sh("ls objects/pack/step-*.pack | wc -l").trim(), "3");
+    steps.iter().for_each(|(step, tree)| project.assert_restores(*step, tree));
+    project.snapfork("gc");
+    steps.iter().for_each(|(step, tree)| project.assert_restores(*step, tree));
+    assert!(project.held() < 2_600_000, "{}", project.held());
 }
 
 #[test]
@@ -185,10 +233,13 @@ fn the_loose_objects_that_publishing_leaves_are_packed_in_batches() {
         project.sh(&format!("for i in $(seq 90); do echo {round} $i >f$i; done"));
         project.snap();
     }
-    project.snapfork("gc");
+    // A Git that publishes a step while it packs, and would wait for ever if maintenance held the lock.
+    let git = "(cd .. && [ -d .git ] && echo 2 >a && snapfork snap) </dev/null >&2; exec $git \"$@\"";
+    project.try_with_git(git, "snapfork gc").exits(0);
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "2");
     let loose: u32 = project.git("count-objects").split(' ').next().unwrap().parse().unwrap();
     assert!(loose < 10, "{loose}");
-    assert_eq!(project.git("show 'SNAPFORK_HEAD@{19}:f90'"), "0 90");
+    assert_eq!(project.git("show 'SNAPFORK_HEAD@{20}:f90'"), "0 90");
     project.fsck();
 }
 
@@ -198,6 +249,9 @@ fn history_that_only_the_vault_has_stays_though_the_project_has_commits_that_fol
         "rm -rf .git/objects/pack",
         "git branch -D w; git reflog expire --expire=now --all; git repack -adq",
         "rm $(cat ../first-pack).*",
+        // Git keeps that pack whole, and drops the commits that its own follow.
+        "touch $(ls .git/objects/pack/*.pack | grep -vFf ../first-pack | sed s/pack$/keep/)
+        git branch -D w; git reflog expire --expire=now --all; git gc -q --prune=now",
     ] {
         let project = Project::basic();
         project.sh("git checkout -qb w; for n in 1 2; do echo $n >w; git add w; git commit -qm w$n; done; git gc -q

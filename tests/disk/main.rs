@@ -28,6 +28,12 @@ impl Project {
         self.json("status")["disk"]["total"].as_u64().unwrap()
     }
 
+    /// Runs `script` with a `git` on the path that is the shell script `body`, in which `$git` is the real one.
+    fn try_with_git(&self, body: &str, script: &str) -> support::Ran {
+        self.write("../bin/new", format!("#!/bin/sh\ngit='{}'\n{body}\n", self.sh("command -v git")));
+        self.try_sh(&format!("chmod +x ../bin/new; mv ../bin/new ../bin/git; PATH=$PWD/../bin:$PATH; {script}"))
+    }
+
     /// Asserts that the step gives exactly `expected`.
     #[track_caller]
     fn assert_restores(&self, step: u64, expected: &support::tree::Tree) {

@@ -118,12 +118,12 @@ fn the_budget_takes_the_oldest_first_and_never_a_pin() {
     project.configure("[retention]\nbudget = '2 MiB'");
     let mut trees = Vec::new();
     for seed in 0..10 {
-        project.write("data.db", noise(seed, 400_000));
+        project.write("data.db", noise(seed, 360_000));
         project.snapfork(if seed == 1 { "snap --name pinned" } else { "snap" });
         trees.push(project.tree());
     }
     assert_eq!(project.json("gc")["over_budget"], false);
-    assert_eq!(project.kept(), [2, 8, 9, 10]);
+    assert_eq!(project.kept(), [2, 9, 10]);
     assert!(project.held() < 2 << 20);
     project.kept().into_iter().for_each(|step| project.assert_restores(step, &trees[step as usize - 1]));
 }
@@ -134,6 +134,50 @@ fn a_projects_own_file_cannot_shorten_retention() {
     project.write(".snapfork.toml", "[retention]\nevery_step = '1s'\nprompts = '1s'\nbudget = 1");
     project.later(1).snapfork("gc");
     assert_eq!(project.kept(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn losing_the_file_that_lengthened_retention_thins_nothing() {
+    for loss in ["git clean -fdq", "echo 'publish = true' >.snapfork.toml", "rm -rf \"$PWD\""] {
+        let project = two_prompts();
+        project.agent_runs("printf '[retention]\\nevery_step = \"90d\"' >.snapfork.toml");
+        project.sh(&format!("{loss}; [ ! -e .git ] || snapfork snap"));
+        let outside = project.at(&project.base).later(60 * 24);
+        assert_eq!(outside.json("-C app gc")["thinned"], serde_json::json!([]), "after {loss}");
+        assert_eq!(outside.snapfork("-C app show 2:a").stdout, "one\n");
+    }
+}
+
+#[test]
+fn a_file_that_asks_for_less_retention_is_obeyed() {
+    let project = two_prompts();
+    project.write(".snapfork.toml", "[retention]\nevery_step = '90d'");
+    project.snap();
+    project.write(".snapfork.toml", "[retention]");
+    project.later(60 * 24).snapfork("gc");
+    assert_eq!(project.kept(), [6]);
+}
+
+#[test]
+fn maintenance_that_starts_in_a_fork_goes_by_the_parents_file_too() {
+    let project = two_prompts();
+    let fork = project.fork("w");
+    project.write(".snapfork.toml", "[retention]\nevery_step = '90d'");
+    fork.later(60 * 24).snapfork(&format!("background maintain {}", fork.root.display()));
+    assert_eq!(project.kept(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn steps_that_fit_once_they_are_packed_are_not_thinned_for_the_budget() {
+    let (project, base) = (Project::basic(), noise(1, 100_000));
+    project.configure("[retention]\nbudget = '2 MiB'");
+    for version in 0..17 {
+        project.write("data.db", [&base[..], &[version]].concat());
+        project.snap();
+    }
+    assert!(project.held() > 1_700_000);
+    assert_eq!(project.json("gc")["thinned"], serde_json::json!([]));
+    assert!(project.held() < 500_000, "{}", project.held());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use snapfork::{
-    base::platform,
+    base::{platform, work},
     fork::{drop, spare},
     project::{Project, Seek},
     upkeep::maintenance,
@@ -36,7 +36,7 @@ impl Args {
                 .ok_or_else(|| refuse("the project has no timeline"))?)
         };
         if !matches!(self.job, Job::Watch | Job::Publish) {
-            platform::lower_priority();
+            work::step_back();
         }
         match self.job {
             Job::Watch => project().and_then(watch::serve),

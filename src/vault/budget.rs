@@ -1,0 +1,41 @@
+//! How the disk budget is divided. Steps are never refused and never wait, so maintenance must
+//! start early enough to leave room for three things: the steps taken meanwhile, its own repack, and
+//! the old packs that the vault is left holding when Git repacks the project.
+
+use crate::project::settings::Retention;
+
+/// In bytes, as is each part of it.
+#[derive(Clone, Copy)]
+pub struct Budget(pub u64);
+
+impl Budget {
+    pub fn of(retention: &Retention) -> Self {
+        Budget(retention.budget.as_u64())
+    }
+
+    /// Above this, maintenance no longer lets other processes go first.
+    pub fn at_stake(self) -> u64 {
+        self.0 / 2
+    }
+
+    /// What thinning brings the vault down to.
+    pub fn kept(self) -> u64 {
+        self.0 / 10 * 6
+    }
+
+    /// Above this, maintenance thins though it is not due.
+    pub fn crowded(self) -> u64 {
+        self.0 / 10 * 7
+    }
+
+    /// How much a repack writes before it deletes what that replaces.
+    pub fn slice(self) -> u64 {
+        (self.0 / 20).max(1 << 20)
+    }
+
+    /// A step above this has maintenance look at once. Smaller ones add at most a sixteenth of the
+    /// budget before it looks anyway.
+    pub fn large_step(self) -> u64 {
+        self.0 / 16 / super::compact::EVERY as u64
+    }
+}
