@@ -18,7 +18,7 @@ use crate::{
         error::{IoContext, Result, ensure, read_if_exists, refuse, remove_if_exists},
         path, text,
     },
-    capture::{Known, OPERATION_FILES},
+    capture::{OPERATION_FILES, stamps::Stamps},
     project::{
         Locker,
         index::Index,
@@ -127,7 +127,7 @@ impl Action {
         parts.iter().map(|what| describe(what, &now.path)).collect()
     }
 
-    pub fn writes_index(&self) -> bool {
+    fn writes_index(&self) -> bool {
         !matches!(self, Action::Update(update) if update.now.index.digest == update.target.index.digest)
     }
 }
@@ -195,7 +195,7 @@ impl GitWriter<'_> {
     }
 
     /// `known` has the files whose content is known, by their paths in the project.
-    pub fn apply(&self, action: &Action, known: &Known) -> Result<()> {
+    pub fn apply(&self, action: &Action, known: Stamps) -> Result<()> {
         match action {
             Action::Remove(state) => self.trash(&self.repo(state).work_dir.join(".git"), &self.new_trash()),
             Action::Rebuild(state) => self.rebuild(state, known),
@@ -216,7 +216,7 @@ impl GitWriter<'_> {
         copy::move_tree(path, &trash.join(path.file_name().unwrap_or_default()))
     }
 
-    fn update(&self, Update { now, target, refs, stashes }: &Update, known: &Known) -> Result<()> {
+    fn update(&self, Update { now, target, refs, stashes }: &Update, known: Stamps) -> Result<()> {
         let repo = self.repo(target);
         let locker = Locker::new(&repo, self.worktree);
         let (writes_index, is_damaged) = (now.index.digest != target.index.digest, now.shared.objects_lost);
@@ -283,13 +283,14 @@ impl GitWriter<'_> {
         }
     }
 
-    pub(super) fn index_bytes(&self, state: &RepoState, index: Index, known: &Known) -> Result<Vec<u8>> {
+    pub(super) fn index_bytes(&self, state: &RepoState, index: Index, known: Stamps) -> Result<Vec<u8>> {
         if state.index.damaged {
             return self.objects.read_content(&state.index.content);
         }
+        let mut find = known.finder();
         let stamp_of = |path: &BStr, entry: &gix::index::Entry| {
-            let found = if state.path.is_empty() { known.get(path) } else { known.get(&path::join(&state.path, path)) };
-            found.filter(|(_, content)| content.id == entry.id).map(|(stamp, _)| *stamp)
+            let found = if state.path.is_empty() { find(path) } else { find(&path::join(&state.path, path)) };
+            found.filter(|(_, content)| content.id == entry.id).map(|(stamp, _)| stamp)
         };
         index.refreshed(stamp_of)
     }

@@ -15,6 +15,7 @@ pub mod object_files;
 pub mod plan;
 pub mod rebuild;
 mod renames;
+pub mod replica;
 pub mod restore;
 pub mod transfer;
 pub mod write;

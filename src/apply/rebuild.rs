@@ -13,28 +13,34 @@ use crate::{
         error::{IoContext, Result, list_if_exists, remove_if_exists},
         path,
     },
-    capture::{Known, OPERATION_FILES, TEMPORARY_PREFIX},
+    capture::{OPERATION_FILES, TEMPORARY_PREFIX, stamps::Stamps},
     project::{
         Locker,
+        index::Index,
         refs::{self, Refs},
         repo::Repo,
     },
     vault::{closure, repo_state::RepoState},
 };
 
+/// Why a linked worktree is locked until it is whole.
+const HALF_MADE: &[u8] = b"snapfork is making it\n";
+
 impl GitWriter<'_> {
     /// Makes the Git directory that `state` describes, and points the working directory at it.
-    pub fn rebuild(&self, state: &RepoState, known: &Known) -> Result<()> {
+    pub fn rebuild(&self, state: &RepoState, known: Stamps) -> Result<()> {
         self.rebuild_over(state, known, false)
     }
 
     /// `is_sound` says that the objects already in the Git directory lead to no missing ones.
-    pub fn rebuild_over(&self, state: &RepoState, known: &Known, is_sound: bool) -> Result<()> {
+    pub fn rebuild_over(&self, state: &RepoState, known: Stamps, is_sound: bool) -> Result<()> {
         let repo = self.repo(state);
         let dot_git = repo.work_dir.join(".git");
         fs::create_dir_all(&repo.work_dir).cannot("create", &repo.work_dir)?;
         // A submodule's Git directory usually outlives its files.
-        let is_intact = repo.git_dir != dot_git && repo.is_whole() && repo.config().is_ok() && repo.head().is_ok();
+        let is_half_made = || fs::read(repo.git_dir.join("locked")).is_ok_and(|reason| reason == HALF_MADE);
+        let is_sound_dir = || repo.is_whole() && repo.config().is_ok() && repo.head().is_ok() && !is_half_made();
+        let is_intact = repo.git_dir != dot_git && is_sound_dir();
         if repo.git_dir != dot_git || !dot_git.is_dir() {
             self.trash(&dot_git, &self.new_trash())?;
         }
@@ -45,9 +51,16 @@ impl GitWriter<'_> {
                 self.build(&repo, &state, known, is_sound)?;
             }
             (true, _) => {}
-            (false, true) => self.build_linked(&repo, state, known)?,
+            (false, true) => self.finish_linked(state, self.begin_linked(state)?, known)?,
             (false, false) => self.build(&repo, state, known, is_sound)?,
         }
+        self.point_at(state)
+    }
+
+    /// Writes the `.git` file that names a Git directory which lies elsewhere.
+    pub fn point_at(&self, state: &RepoState) -> Result<()> {
+        let repo = self.repo(state);
+        let dot_git = repo.work_dir.join(".git");
         if repo.git_dir != dot_git {
             // Relative within the project, as for a submodule, so that the project can move.
             let is_inside = repo.git_dir.starts_with(self.root) && !state.is_linked();
@@ -60,7 +73,7 @@ impl GitWriter<'_> {
 
     /// Builds aside and then moves into place with HEAD last, so that Git never sees half a repository.
     /// Objects and reflogs that a damaged directory still has are kept, and the rest goes to the trash.
-    fn build(&self, repo: &Repo, state: &RepoState, known: &Known, is_sound: bool) -> Result<()> {
+    fn build(&self, repo: &Repo, state: &RepoState, known: Stamps, is_sound: bool) -> Result<()> {
         let dir = repo.git_dir.join(format!("{TEMPORARY_PREFIX}build"));
         durable::remove_tree(&dir)?;
         for dir in [&dir, &repo.objects_dir().join("pack"), &repo.objects_dir().join("info")] {
@@ -129,14 +142,16 @@ impl GitWriter<'_> {
         Ok(())
     }
 
-    /// Registers a linked worktree. Its branch is made if the repository lacks it.
-    fn build_linked(&self, repo: &Repo, state: &RepoState, known: &Known) -> Result<()> {
+    /// Registers a linked worktree, whose files need not be there yet, and returns its index for
+    /// [`Self::finish_linked`]. Its branch is made if the repository lacks it.
+    pub fn begin_linked(&self, state: &RepoState) -> Result<Index> {
+        let repo = &self.repo(state);
         self.trash(&repo.git_dir, &self.new_trash())?;
         fs::create_dir_all(&repo.git_dir).cannot("create", &repo.git_dir)?;
         let locker = Locker::new(repo, self.worktree);
         let write = |name: &str, text: &[u8]| locker.replace(&repo.git_dir.join(name), &[text, b"\n"].concat());
         // As Git does, so that a `git worktree prune` passes over it meanwhile.
-        fs::write(repo.git_dir.join("locked"), "initializing\n").cannot("write in", &repo.git_dir)?;
+        fs::write(repo.git_dir.join("locked"), HALF_MADE).cannot("write in", &repo.git_dir)?;
         write("commondir", b"../..")?;
         self.write_files(&locker, &repo.git_dir, &state.setup.own_files)?;
         self.write_files(&locker, &repo.git_dir, &state.own.operation)?;
@@ -157,9 +172,14 @@ impl GitWriter<'_> {
                 "snapfork: created",
             )?;
         }
-        locker.replace(&repo.index_path(), &self.index_bytes(state, index, known)?)?;
         locker.create_refs(&state.own.refs, state.setup.reftable)?;
         write("gitdir", path::bytes(&repo.work_dir.join(".git")))?;
+        Ok(index)
+    }
+
+    pub fn finish_linked(&self, state: &RepoState, index: Index, known: Stamps) -> Result<()> {
+        let repo = self.repo(state);
+        Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)?;
         remove_if_exists(repo.git_dir.join("locked"))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    fs::File,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
@@ -17,7 +18,7 @@ use crate::{
         stamp::Stamp,
         text, work,
     },
-    capture::Known,
+    capture::{Known, cache::Cache, stamps::Stamps},
     vault::{
         content::Content,
         objects::Objects,
@@ -27,11 +28,11 @@ use crate::{
 
 pub struct Writer<'a> {
     objects: &'a Objects,
-    progress: &'a dyn Progress,
+    pub(super) progress: &'a dyn Progress,
     /// A worktree to copy from where it has the same bytes, which beats unpacking them.
-    source: Option<(OwnedFd, &'a Known)>,
+    source: Option<(OwnedFd, &'a Cache)>,
     /// The files' time, if not now.
-    mtime: Option<i64>,
+    pub(super) mtime: Option<i64>,
     copier: Copier,
 }
 
@@ -47,8 +48,8 @@ impl<'a> Writer<'a> {
         Writer { objects, progress, source: None, mtime: None, copier: Copier::default() }
     }
 
-    pub fn copying_from(self, root: &std::path::Path, known: &'a Known) -> Self {
-        Writer { source: copy::open_dir(rustix::fs::CWD, root).ok().map(|root| (root, known)), ..self }
+    pub fn copying_from(self, root: &std::path::Path, cache: &'a Cache) -> Self {
+        Writer { source: copy::open_dir(rustix::fs::CWD, root).ok().map(|root| (root, cache)), ..self }
     }
 
     pub fn dated(self, mtime: i64) -> Self {
@@ -59,6 +60,7 @@ impl<'a> Writer<'a> {
     pub fn create(&self, root: &std::path::Path, items: &[Item]) -> Result<Known> {
         let open = |dir: &[u8]| super::files::open_dir(root, dir).cannot("write in", path::on_disk(root, dir));
         let mut by_dir = ByDir::new();
+        let mut find = Stamps { cache: self.source.as_ref().map(|(_, cache)| *cache), written: None }.finder();
         for item in items.iter().filter(|item| item.entry.reason().is_none()) {
             let is_safe = |name: &[u8]| !matches!(name, b"" | b"." | b"..");
             ensure!(
@@ -66,7 +68,9 @@ impl<'a> Writer<'a> {
                 "the vault names an unsafe path: {}",
                 text::escape(item.path)
             );
-            by_dir.entry(path::split(&item.place).0).or_default().push(item);
+            let twin =
+                find(item.path).filter(|(_, has)| item.entry.content().is_some_and(|wanted| wanted.id == has.id));
+            by_dir.entry(path::split(&item.place).0).or_default().push((item, twin.map(|(stamp, _)| stamp)));
         }
         self.progress.start("Writing files", items.len() as u64);
         let made: HashSet<_> =
@@ -87,17 +91,19 @@ impl<'a> Writer<'a> {
     ) -> Result<Vec<(BString, (Stamp, Content))>> {
         let items = by_dir.get(place).map_or(&[][..], Vec::as_slice);
         // Two threads that create in one directory mostly wait for each other.
-        let (dirs, files): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| item.entry.dir().is_some());
+        let (dirs, files): (Vec<Job>, Vec<Job>) = items.iter().partition(|(item, _)| item.entry.dir().is_some());
         let jobs = files.chunks(256).chain(dirs.chunks(1)).collect();
-        let run = |items: &[&Item]| {
+        let run = |items: &[Job]| {
             let mut known = Vec::new();
-            for item in items {
+            for (item, twin) in items {
                 let (name, failed) =
                     (path::split(&item.place).1, || format!("cannot write {}", text::escape(item.path)));
                 self.progress.advance(1);
                 match item.entry.content() {
                     Some(content) => {
-                        let stamp = self.create_file(dir.as_fd(), name, item, &content).with_context(failed)?;
+                        let source = self.source.as_ref().zip(*twin);
+                        let source = source.map(|((root, _), stamp)| (root.as_fd(), item.path.as_slice(), stamp));
+                        let stamp = self.create_file(dir.as_fd(), name, item.entry, source).with_context(failed)?;
                         known.push((item.path.clone(), (stamp, content)));
                     }
                     None => {
@@ -113,32 +119,35 @@ impl<'a> Writer<'a> {
         Ok(work::map(parallel, jobs, run)?.into_iter().flatten().collect())
     }
 
-    fn create_file(&self, dir: BorrowedFd, name: &[u8], item: &Item, content: &Content) -> Result<Stamp> {
-        if let Body::Link(_) = item.entry.body {
-            rustix::fs::symlinkat(self.objects.read_content(content)?, dir, name)?;
+    pub(super) fn create_file(
+        &self,
+        dir: BorrowedFd,
+        name: &[u8],
+        entry: Entry,
+        source: Option<Source>,
+    ) -> Result<Stamp> {
+        let content = entry.content().expect("it is a file or a link");
+        if let Body::Link(_) = entry.body {
+            rustix::fs::symlinkat(self.objects.read_content(&content)?, dir, name)?;
             self.mtime
                 .map(|mtime| rustix::fs::utimensat(dir, name, &copy::times(mtime), AtFlags::SYMLINK_NOFOLLOW))
                 .transpose()?;
             return Ok(Stamp::at(dir, name)?);
         }
-        let file = match self.copy(dir, name, item, content)? {
+        let file = match source.map(|source| self.copy(source, dir, name, entry.perm)).transpose()?.flatten() {
             Some(file) => file,
             None => {
-                let mut file = copy::create(dir, name, item.entry.perm)?;
-                self.objects.copy_content(content, &mut file)?;
+                let mut file = copy::create(dir, name, entry.perm)?;
+                self.objects.copy_content(&content, &mut file)?;
                 file
             }
         };
-        Ok(copy::finish(&file, item.entry.perm, self.mtime)?)
+        Ok(copy::finish(&file, entry.perm, self.mtime)?)
     }
 
-    fn copy(&self, dir: BorrowedFd, name: &[u8], item: &Item, content: &Content) -> Result<Option<std::fs::File>> {
-        let source = self.source.as_ref().and_then(|(root, known)| {
-            let (stamp, _) = known.get(item.path).filter(|(stamp, has)| has.id == content.id && stamp.is_file())?;
-            Some((copy::open_file(root, item.path.as_slice()).ok()?, *stamp))
-        });
-        let Some((from, stamp)) = source else { return Ok(None) };
-        let copy = self.copier.file(&from, stamp.size, dir, name, item.entry.perm);
+    fn copy(&self, (above, path, stamp): Source, dir: BorrowedFd, name: &[u8], perm: u16) -> Result<Option<File>> {
+        let Some(from) = copy::open_file(above, path).ok().filter(|_| stamp.is_file()) else { return Ok(None) };
+        let copy = self.copier.file(&from, stamp.size, dir, name, perm);
         // Any write since the snapshot, during the copy too, has changed the stamp.
         if Stamp::of(&from)? == stamp {
             return Ok(Some(copy?));
@@ -157,4 +166,9 @@ impl<'a> Writer<'a> {
     }
 }
 
-type ByDir<'i> = HashMap<&'i [u8], Vec<&'i Item<'i>>>;
+/// An item, and the stamp of the file in the source worktree that has its bytes.
+type Job<'i> = (&'i Item<'i>, Option<Stamp>);
+type ByDir<'i> = HashMap<&'i [u8], Vec<Job<'i>>>;
+
+/// A file that holds the wanted bytes while it has this stamp: a directory, a path from there, and the stamp.
+type Source<'s> = (BorrowedFd<'s>, &'s [u8], Stamp);

@@ -1,7 +1,8 @@
 //! Loops: over threads when the work repays starting them, and over time when something must be waited for.
 
 use std::{
-    sync::{LazyLock, OnceLock},
+    panic::resume_unwind,
+    sync::{LazyLock, Mutex, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -58,4 +59,17 @@ pub fn retry<T>(patience: Duration, pause: Duration, mut attempt: impl FnMut() -
 
 pub fn each<T: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> Result<()> + Sync) -> Result<()> {
     map(parallel, items, work).map(drop)
+}
+
+/// Does two things at once, for when the second mostly waits for the disk.
+pub fn join<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
+    let second = Mutex::new(Some(second));
+    let run = || second.lock().expect("no holder panics").take().map(|second| second());
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, run);
+        let first = first();
+        // Without a thread to be had, one follows the other.
+        let second = thread.map_or_else(|_| run(), |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        (first, second.expect("it runs once"))
+    })
 }

@@ -143,6 +143,10 @@ pub struct Update {
     pub memo: Memo,
 }
 
+pub fn file(state_dir: &Path) -> PathBuf {
+    state_dir.join("cache")
+}
+
 fn block(map: &[u8], at: u64) -> Option<&[u8]> {
     let (frame, rest) = Frame::read_from_prefix(map.get(usize::try_from(at).ok().filter(|&at| at > 0)?..)?).ok()?;
     rest.get(..usize::try_from(frame.len).ok()?).filter(|bytes| xxh3_64(bytes) == frame.checksum)
@@ -150,7 +154,7 @@ fn block(map: &[u8], at: u64) -> Option<&[u8]> {
 
 impl Cache {
     pub fn open(state_dir: &Path, hash: gix::hash::Kind) -> Self {
-        let mut cache = Cache { path: state_dir.join("cache"), id_len: hash.len_in_bytes(), loaded: None, end: 0 };
+        let mut cache = Cache { path: file(state_dir), id_len: hash.len_in_bytes(), loaded: None, end: 0 };
         let load = || {
             // SAFETY: blocks are never rewritten, and the file is replaced by rename, never truncated.
             let map = unsafe { Mmap::map(&File::open(&cache.path).ok()?) }.ok()?;
@@ -183,7 +187,7 @@ impl Cache {
         self.memo().is_none_or(|memo| memo.compact_len > 100_000 || self.end > 4 * memo.compact_len + (1 << 20))
     }
 
-    pub(super) fn root(&self) -> Node<'_> {
+    pub fn root(&self) -> Node<'_> {
         self.memo().and_then(|memo| self.dir(memo.root)?.nodes.pop()).unwrap_or_default()
     }
 
@@ -193,7 +197,7 @@ impl Cache {
         Some(<[u64; 3]>::read_from_prefix(self.loaded.as_ref()?.0.get(start..)?).ok()?.0)
     }
 
-    pub(super) fn dir(&self, at: u64) -> Option<Dir<'_>> {
+    pub fn dir(&self, at: u64) -> Option<Dir<'_>> {
         let ([context, own_rules, index, count], mut rest) =
             <[u64; 4]>::read_from_prefix(block(&self.loaded.as_ref()?.0, at)?).ok()?;
         let mut nodes = Vec::with_capacity(count as usize);
@@ -238,24 +242,26 @@ impl Cache {
     }
 
     /// Prepares to record a scan, which ended with `root`.
-    pub(super) fn update(&self, root: Node, mut memo: Memo) -> Result<Update> {
+    pub(super) fn update(&self, root: Node, mut memo: Memo) -> Update {
         let old = self.memo().cloned();
         if let Some(old) = &old {
             (memo.token, memo.root, memo.compact_len) = (old.token, old.root, old.compact_len);
             memo.generation.clone_from(&old.generation);
         }
-        let is_changed = root.below.fresh.is_some();
         let is_mostly_garbage = self.end > 2 * memo.compact_len + (2 << 20);
         let at = if is_mostly_garbage { 0 } else { self.end };
-        let mut update = Update { path: self.path.clone(), at, bytes: Vec::new(), old, memo };
-        if at == 0 {
+        self.complete(Update { path: self.path.clone(), at, bytes: Vec::new(), old, memo }, root)
+    }
+
+    fn complete(&self, mut update: Update, root: Node) -> Update {
+        if update.at == 0 {
             update.bytes.resize(size_of::<Header>(), 0);
             update.memo.generation = base::random_id();
         }
-        if is_changed || at == 0 {
+        if root.below.fresh.is_some() || update.at == 0 {
             update.memo.root = self.encode(Dir { nodes: vec![root], ..Dir::default() }, &mut update);
         }
-        Ok(update)
+        update
     }
 
     /// An update of the memo alone.
@@ -295,21 +301,27 @@ impl Cache {
         Some(entered.map(|node| (node.name.as_ref().into(), node.below.cached)).collect())
     }
 
-    /// Every file whose stamp is evidence of its content.
-    pub fn known(&self) -> super::Known {
-        let mut known = super::Known::with_capacity(self.memo().map_or(0, |memo| memo.compact_len as usize / 90));
-        let mut pending = vec![(BString::default(), self.root_block())];
-        while let Some((dir, block)) = pending.pop() {
-            for node in self.dir(block).into_iter().flat_map(|dir| dir.nodes) {
-                let path = base::path::join(&dir, &node.name);
-                match node.entry.and_then(|entry| entry.content()) {
-                    Some(content) if !node.is(Marks::RACY) => known.extend([(path, (node.stamp, content))]),
-                    _ if node.below.cached != 0 => pending.push((path, node.below.cached)),
-                    _ => {}
-                }
-            }
+    /// The files below `node`, an empty directory counting as one, and the disk that they take.
+    pub fn weigh(&self, node: &Node) -> Weight {
+        let cached = node.below.fresh.is_none().then(|| self.dir(node.below.cached)).flatten();
+        let mut sum = Weight::default();
+        for node in node.below.fresh.as_deref().or(cached.as_ref()).into_iter().flat_map(|dir| &dir.nodes) {
+            let weight = match node.entry.map(|entry| entry.body) {
+                None | Some(Body::LeftOut(_)) => continue,
+                Some(Body::Dir(id)) if !id.is_empty_tree() => self.weigh(node),
+                Some(_) => Weight { files: 1, bytes: node.stamp.size.next_multiple_of(4096) },
+            };
+            sum = Weight { files: sum.files + weight.files, bytes: sum.bytes + weight.bytes };
         }
-        known
+        sum
+    }
+
+    /// Writes in `state_dir` the cache of a copy of these files, which has the stamps in `root`.
+    pub fn write_copy(&self, root: Node, state_dir: &Path) -> Result<()> {
+        let old = self.memo().expect("the root came from it");
+        let repos = old.repos.iter().map(RepoMemo::without_sources).collect();
+        let memo = Memo::new(old.state, old.policy, repos);
+        self.complete(Update { path: file(state_dir), at: 0, bytes: Vec::new(), old: None, memo }, root).write()
     }
 }
 

@@ -62,6 +62,13 @@ pub struct RepoMemo {
     sources: [Sources; 5],
 }
 
+impl RepoMemo {
+    /// For a copy of the repository, whose own files must all be read.
+    pub fn without_sources(&self) -> Self {
+        RepoMemo { sources: Default::default(), ..self.clone() }
+    }
+}
+
 /// The files that `names` are or hold in `dir`, and every path whose change would alter that list.
 fn list(dir: &Path, names: &[&str]) -> Vec<PathBuf> {
     let below =
@@ -108,6 +115,7 @@ impl Reader<'_> {
 
     /// Returns the index too, if it had to be loaded.
     pub fn read(&self, old: Option<&RepoMemo>) -> Result<(RepoMemo, Option<Index>)> {
+        let old_index = old.map(|old| old.state.index);
         let old = old.filter(|old| old.state.setup.git_dir == self.portable(&self.repo.git_dir));
         let kept = |part: usize| {
             let old = old.filter(|old| old.sources[part].is_unchanged(&self.capture.project.root))?;
@@ -129,7 +137,7 @@ impl Reader<'_> {
             Some((old, sources)) => (old.state.index, old.is_sparse, sources, None),
             None => {
                 let sources = self.watch([self.repo.index_path()]);
-                let (state, loaded) = self.index(old.map(|old| old.state.index))?;
+                let (state, loaded) = self.index(old_index)?;
                 let entries = loaded.iter().flat_map(|index| index.state().entries());
                 (state, { entries }.any(|entry| entry.flags.contains(Flags::SKIP_WORKTREE)), sources, loaded)
             }

@@ -8,7 +8,7 @@ mod classify;
 pub mod dirty;
 mod git_state;
 mod loss;
-mod node;
+pub mod node;
 pub mod policy;
 pub mod publish;
 mod read;
@@ -16,6 +16,7 @@ mod rules;
 mod scan;
 mod scope;
 pub mod sqlite;
+pub mod stamps;
 mod store;
 
 use std::collections::HashMap;
@@ -72,6 +73,8 @@ pub struct Captured {
     pub state: State,
     pub repos: Vec<RepoState>,
     pub warnings: Vec<String>,
+    /// How many files it holds. They are counted only if the cache knows of no step.
+    pub files: Option<usize>,
     /// To be written once the state is durable.
     pub update: Update,
 }
@@ -100,7 +103,8 @@ impl Capture<'_> {
             public: own.map(|_| root.below.public.map_or(self.objects.hash().empty_tree(), |(_, id)| id)),
             head: own.and_then(|repo| repo.shared.head),
         };
-        let update = cache.update(root, Memo::new(state, policy.digest, memos))?;
-        Ok(Captured { state, repos, warnings, update })
+        let files = cache.memo().is_none_or(|memo| memo.head.is_none()).then(|| cache.weigh(&root).files as usize);
+        let update = cache.update(root, Memo::new(state, policy.digest, memos));
+        Ok(Captured { state, repos, warnings, files, update })
     }
 }

@@ -6,7 +6,10 @@ use gix::{ObjectId, objs::tree::EntryKind};
 
 use crate::{
     base::stamp::Stamp,
-    vault::tree::{Body, Entry, Flags, Reason},
+    vault::{
+        content::Content,
+        tree::{Body, Entry, Flags, Reason},
+    },
 };
 
 /// An entry of one of Git's trees, or of its index.
@@ -145,6 +148,11 @@ impl Node<'_> {
 
     pub fn reason(&self) -> Option<Reason> {
         self.entry.and_then(|entry| entry.reason())
+    }
+
+    /// Its content, with the stamp that proves it, if the stamp does.
+    pub fn evidence(&self) -> Option<(Stamp, Content)> {
+        Some((self.stamp, self.entry?.content()?)).filter(|_| !self.is(Marks::RACY))
     }
 
     pub fn is_captured_dir(&self) -> bool {

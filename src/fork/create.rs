@@ -1,35 +1,24 @@
-//! Makes a fork, whole or not at all.
+//! Names and reserves a fork, and has it built whole or not at all.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    time::Instant,
-};
+use std::{fs, path::PathBuf};
 
 use super::{
-    carry::Carry,
+    build::{Origin, build},
     drop::{discard, sweep},
     from_commit,
     merge::base_of,
     naming::{self, Naming},
-    repos, spare,
 };
 use crate::{
-    apply::{git::GitWriter, write::Writer},
     base::{
         self, durable,
-        error::{IoContext, Result, refuse},
-        platform,
-        stamp::SECOND,
+        error::{Result, refuse},
     },
-    capture::{Effort, Known},
-    ops::{Access, Workspace, lockfiles, snapshot::Look},
-    project::{Project, registry::Place},
+    capture::Effort,
+    ops::Workspace,
     vault::{
         Lock,
         forks::{Fork, Phase},
-        record::{Cause, Kind, State},
-        repo_state::RepoState,
     },
 };
 
@@ -59,15 +48,6 @@ pub struct Created {
     /// What was copied because snapshots leave it out.
     pub carried: Vec<gix::bstr::BString>,
     pub notes: Vec<String>,
-}
-
-/// What a fork begins with.
-struct Origin {
-    /// `None` for a clean checkout of `repos`.
-    state: Option<State>,
-    repos: Vec<RepoState>,
-    /// The worktree that the state is from.
-    source: Project,
 }
 
 /// Makes a fork of `parent`, whose lock is held only for the snapshot.
@@ -170,86 +150,4 @@ fn choose_dir(parent: &Workspace, request: &Request) -> Result<(PathBuf, Option<
     let Some(inside) = request.inside.or(has_no_room.then_some(naming::FALLBACK_DIR)) else { return Ok((usual, None)) };
     let note = format!("the fork lies inside the project, so have test runners and linters there pass over {inside}");
     Ok((naming::dir_inside(parent, inside)?, Some(note)))
-}
-
-/// Returns what it carried, and what the user should know.
-fn build(
-    parent: &Workspace,
-    fork: &mut Fork,
-    origin: &Origin,
-    is_scratch: bool,
-) -> Result<(Vec<gix::bstr::BString>, Vec<String>)> {
-    let (draft, dir) = (fork.draft(), fork.path.parent().expect("it is in the directory of forks").to_owned());
-    fs::create_dir_all(&dir).cannot("create", &dir)?;
-    let started = Instant::now();
-    let (known, mtime, was_spare) = match origin.state {
-        Some(state) => write_files(parent, state, &draft)?,
-        None => (from_commit::check_out(parent, &origin.repos, &draft)?, source_time(), false),
-    };
-    let is_slow = was_spare || spare::is_worthwhile(known.len(), started.elapsed());
-    if let Ok(root) = fs::metadata(&parent.project.root) {
-        fs::set_permissions(&draft, root.permissions()).cannot("write", &draft)?;
-    }
-    let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: mtime - SECOND };
-    let (carried, mut notes) = carry.run()?;
-    let project = super::project_of(parent, fork);
-    project.home.register(&project.identity, &Place { path: fork.path.clone(), linked: true })?;
-    platform::rename_new(rustix::fs::CWD, &draft, &fork.path).cannot("create", &fork.path)?;
-
-    let writer = GitWriter { root: &fork.path, worktree: &fork.worktree, ..parent.git_writer() };
-    repos::attach(parent, &writer, fork, &origin.source, &origin.repos, &known)?;
-    project.register()?;
-
-    let mut workspace = Workspace::with_settings(project, parent.settings.clone(), Access::Write, parent.progress)?;
-    let label = match (fork.step, fork.head) {
-        (0, Some(commit)) => format!("fork {} of commit {}", fork.name, commit.to_hex_with_len(7)),
-        (step, _) => format!("fork {} of step {step}", fork.name),
-    };
-    let cause = Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) };
-    // Git's filters may have changed what a clean checkout holds.
-    let known = if origin.state.is_some() { known } else { Known::new() };
-    workspace.snapshot(cause, Look { known, ..Look::everywhere(Effort::Full) })?;
-    let (first, now) = (
-        workspace.head.as_ref().expect("it has a step").state.files,
-        parent.head.as_ref().expect("it has a step").state.files,
-    );
-    if origin.state.is_none() {
-        fork.base = first;
-    }
-    if origin.state.is_none_or(|state| state.files != now) && !carried.is_empty() {
-        notes.extend(lockfiles::advice(workspace.objects.diff(now, first)?.iter().map(|change| &change.path)));
-    }
-    workspace.publish();
-    notes.append(&mut workspace.warnings);
-    (fork.phase, fork.created) = (Phase::Live, base::system_now());
-    parent.vault.save_fork(fork)?;
-    if is_slow && (was_spare || !is_scratch) && dir == naming::forks_dir(parent)? {
-        spare::order(&parent.project.root);
-    }
-    Ok((carried, notes))
-}
-
-/// A whole second that is past. Git trusts its index only for files older than the index's own
-/// second, so with any later time the first `git status` would read every file.
-pub(super) fn source_time() -> i64 {
-    (base::system_now() / 1000 - 1) * SECOND
-}
-
-/// Returns the files, the time of the oldest, and whether the spare was used.
-fn write_files(parent: &Workspace, state: State, draft: &Path) -> Result<(Known, i64, bool)> {
-    if let Some((known, mtime)) = spare::take(parent, state.files, draft)? {
-        return Ok((known, mtime, true));
-    }
-    let mtime = source_time();
-    Ok((check_out(parent, state.files, draft, mtime)?, mtime, false))
-}
-
-/// Writes `files` into the new directory `dir`, copying from the worktree what it has unchanged.
-pub(super) fn check_out(workspace: &Workspace, files: gix::ObjectId, dir: &Path, mtime: i64) -> Result<Known> {
-    fs::create_dir(dir).cannot("create", dir)?;
-    let sources = workspace.known_files();
-    Writer::new(&workspace.objects, workspace.progress)
-        .copying_from(&workspace.project.root, &sources)
-        .dated(mtime)
-        .check_out(dir, files, &[])
 }

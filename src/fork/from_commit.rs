@@ -65,7 +65,7 @@ pub fn repos(parent: &Workspace, commit: &str) -> Result<Vec<RepoState>> {
 }
 
 pub fn check_out(parent: &Workspace, states: &[RepoState], draft: &Path) -> Result<Known> {
-    let (mut known, mtime) = (Known::new(), super::create::source_time());
+    let (mut known, mtime) = (Known::new(), super::build::source_time());
     for state in states {
         let (repo, dir) = (parent.git_writer().repo(state).open()?, path::on_disk(draft, &state.path));
         std::fs::create_dir_all(&dir).cannot("create", &dir)?;

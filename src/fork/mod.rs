@@ -1,5 +1,6 @@
 //! Forks: real linked worktrees that begin as an exact copy of a step, uncommitted work included.
 
+mod build;
 mod carry;
 pub mod commands;
 mod commits;

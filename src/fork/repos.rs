@@ -7,15 +7,15 @@ use gix::bstr::{BString, ByteSlice};
 
 use crate::{
     apply::git::GitWriter,
-    base::{codec::Coded, error::Result, path},
-    capture::Known,
+    base::{codec::Coded, error::Result, path, work},
+    capture::stamps::Stamps,
     ops::Workspace,
-    project::{Locker, Project, refs::Target, repo::Repo},
+    project::{Locker, Project, index::Index, refs::Target, registry, repo::Repo},
     vault::{
         forks::Fork,
         links,
         objects::Objects,
-        repo_state::{GitFile, GitFiles, RepoState},
+        repo_state::{self, GitFile, GitFiles, RepoState},
     },
 };
 
@@ -24,37 +24,50 @@ pub fn admin_dir(repo: &Repo, fork: &Fork) -> PathBuf {
     repo.common_dir.join("worktrees").join(format!("{}-{}", fork.name, &fork.worktree[..6]))
 }
 
-/// `states` are those of the worktree `source`.
-pub fn attach(
+/// Registers the fork as a worktree of the project's repository, if it has one. That needs none of
+/// the fork's files. Returns its state and its index, which is yet to be written.
+pub fn begin(
     parent: &Workspace,
     writer: &GitWriter,
     fork: &Fork,
+    states: &[RepoState],
+) -> Result<Option<(RepoState, Index)>> {
+    let Some((repo, state)) = parent.project.repo().zip(repo_state::find(states, b"")) else { return Ok(None) };
+    let (own, tip) = own_state(writer.objects, state, &repo, fork)?;
+    let index = writer.begin_linked(&own)?;
+    if let Some((branch, tip)) = fork.branch_ref().zip(tip) {
+        Locker::new(&repo, writer.worktree).set_ref(
+            branch.as_bytes(),
+            None,
+            Some(&Target::Id(tip)),
+            "snapfork: created",
+        )?;
+    }
+    registry::mark(&fork.path, &own.setup.git_dir, &parent.project.identity.sibling(&fork.worktree));
+    Ok(Some((own, index)))
+}
+
+/// Completes the fork's repositories, once its files are in place. `own` is what [`begin`] returned,
+/// and `states` are those of the worktree `source`.
+pub fn finish(
+    writer: &GitWriter,
+    own: Option<(RepoState, Index)>,
     source: &Project,
     states: &[RepoState],
-    known: &Known,
+    known: Stamps,
 ) -> Result<()> {
     let theirs = GitWriter { root: &source.root, ..*writer };
-    let mut modules = None;
-    for state in states {
-        if let Some(repo) = parent.project.repo().filter(|_| state.path.is_empty()) {
-            let (own, tip) = own_state(writer.objects, state, &repo, fork)?;
-            writer.rebuild(&own, known)?;
-            if let Some((branch, tip)) = fork.branch_ref().zip(tip) {
-                Locker::new(&repo, writer.worktree).set_ref(
-                    branch.as_bytes(),
-                    None,
-                    Some(&Target::Id(tip)),
-                    "snapfork: created",
-                )?;
-            }
-            modules = Some((theirs.repo(state).git_dir, own.setup.git_dir));
-        } else if !state.is_linked() {
-            let donor = theirs.repo(state);
-            let nested = nested_state(writer.objects, state, &donor.git_dir, modules.as_ref())?;
-            // Objects never change, so both can have the same files, as after `git clone --local`.
-            let is_linked = donor.is_whole() && links::share_objects(&donor, &writer.repo(&nested).objects_dir())?;
-            writer.rebuild_over(&nested, known, is_linked)?;
-        }
+    let modules = own.as_ref().map(|(own, _)| (theirs.repo(&states[0]).git_dir, own.setup.git_dir.clone()));
+    if let Some((own, index)) = own {
+        let (indexed, pointed) = work::join(|| writer.finish_linked(&own, index, known), || writer.point_at(&own));
+        indexed.and(pointed)?;
+    }
+    for state in states.iter().filter(|state| !state.path.is_empty() && !state.is_linked()) {
+        let donor = theirs.repo(state);
+        let nested = nested_state(writer.objects, state, &donor.git_dir, modules.as_ref())?;
+        // Objects never change, so both can have the same files, as after `git clone --local`.
+        let is_linked = donor.is_whole() && links::share_objects(&donor, &writer.repo(&nested).objects_dir())?;
+        writer.rebuild_over(&nested, known, is_linked)?;
     }
     Ok(())
 }

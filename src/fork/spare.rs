@@ -3,24 +3,27 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use super::{create, naming};
+use gix::ObjectId;
+
+use super::{
+    build::{self, Checkout},
+    naming,
+};
 use crate::{
-    apply::{files, journal::Journal, plan::Plan, write::Writer},
+    apply::{files, journal::Journal, plan::Plan, replica, write::Writer},
     base::{
         durable,
-        error::{IoContext, Result, remove_if_exists},
+        error::{Context, IoContext, Result, ensure, remove_if_exists},
         platform,
         progress::Silent,
-        stamp::FsClock,
     },
-    capture::{Capture, Captured, Effort, Known, cache::Cache, dirty::Dirty},
+    capture::cache::{self, Cache},
     ops::{Access, Workspace},
-    project::{Project, settings::Settings},
+    project::Project,
     vault::{
         Lock, Vault,
         budget::Budget,
         forks::Spare,
-        objects::Objects,
         record::{Cause, Kind},
         usage::Usage,
     },
@@ -48,35 +51,13 @@ fn lock(vault: &Vault) -> Result<Option<Lock>> {
     Lock::try_exclusive(&vault.spare_dir().join("lock"))
 }
 
-/// Scans the spare as a plain folder from which nothing is left out.
-fn scan(workspace: &Workspace, dir: &Path, cache: &Cache, known: &Known) -> Result<Captured> {
-    let (vault, mut settings) = (&workspace.vault, Settings::default());
-    settings.capture.include.push("*".into());
-    let project = Project::new(&workspace.project.home, dir, workspace.project.identity.sibling("spare"));
-    let (objects, clock) = (
-        Objects::for_reading(vault, Vec::new()),
-        FsClock::now(&durable::open_or_create(&vault.spare_dir().join("lock"))?)?,
-    );
-    Capture {
-        project: &project,
-        settings: &settings,
-        vault,
-        objects: &objects,
-        progress: &Silent,
-        clock,
-        effort: Effort::Full,
-        known,
-    }
-    .run(cache, Dirty::everything())
-}
-
 /// Makes a spare of the worktree's last state, unless there is one or no room for one.
 pub fn prepare(project: Project) -> Result<()> {
     let workspace = Workspace::open(project, Access::Read, &Silent)?;
-    let vault = &workspace.vault;
-    let (Some(_lock), Some(head)) = (lock(vault)?, &workspace.head) else { return Ok(()) };
+    let (vault, cache) = (&workspace.vault, workspace.cache());
+    let (Some(_lock), Some(_)) = (lock(vault)?, cache.memo()) else { return Ok(()) };
     let (dir, retention) = (naming::forks_dir(&workspace)?.join(NAME), &workspace.settings.retention);
-    let bytes: u64 = workspace.known_files().values().map(|(stamp, _)| stamp.size.next_multiple_of(4096)).sum();
+    let bytes = cache.weigh(&cache.root()).bytes;
     let has_room = platform::free_space(dir.parent().unwrap_or(&dir))
         .is_some_and(|free| free > retention.min_free.as_u64() + 2 * bytes);
     let is_affordable = Usage::of(vault)?.total() + bytes <= Budget::of(retention).kept();
@@ -84,60 +65,56 @@ pub fn prepare(project: Project) -> Result<()> {
         return Ok(());
     }
     durable::remove_tree(&dir)?;
-    let (mtime, files) = (create::source_time(), head.state.files);
-    let made = create::check_out(&workspace, files, &dir, mtime).and_then(|known| {
-        let mut cache = Cache::open(&vault.spare_dir(), vault.hash);
-        cache.expect(None);
-        scan(&workspace, &dir, &cache, &known)?.update.write()?;
+    let make = || {
+        fs::create_dir(&dir).cannot("create", &dir)?;
+        let mtime = build::source_time();
+        let writer = Writer::new(&workspace.objects, &Silent).dated(mtime);
+        writer.replicate(cache, &workspace.project.root, &dir, &vault.spare_dir())?;
         // After a power cut its files must not turn out empty under stamps that vouch for them.
         fs::File::open(&dir).and_then(|dir| platform::sync_file_system(&dir)).cannot("sync", &dir)?;
-        durable::write_json(&vault.spare_dir().join("spare.json"), &Spare { dir: dir.clone(), files, mtime, bytes })
-    });
-    made.inspect_err(|_| drop(durable::remove_tree(&dir)))
+        let spare = Spare { dir: dir.clone(), record: workspace.head.clone(), mtime, bytes };
+        durable::write_json(&vault.spare_dir().join("spare.json"), &spare)
+    };
+    make().inspect_err(|_| drop(durable::remove_tree(&dir)))
 }
 
-/// Turns the spare into `draft`, holding `files`. Returns its files and the time of the oldest,
-/// or `None` if there is no spare or it is not as it was left.
-pub fn take(workspace: &Workspace, files: gix::ObjectId, draft: &Path) -> Result<Option<(Known, i64)>> {
+/// Turns the spare into `draft`, holding `files`, and moves its cache to `state_dir`. `None` if there
+/// is no spare or it is not as it was left.
+pub(super) fn take(workspace: &Workspace, files: ObjectId, draft: &Path, state_dir: &Path) -> Result<Option<Checkout>> {
     let vault = &workspace.vault;
     if switch() == Some(false) || vault.spare().is_none_or(|spare| spare.dir.parent() != draft.parent()) {
         return Ok(None);
     }
     let Some((_lock, spare)) = lock(vault)?.zip(vault.spare()) else { return Ok(None) };
     remove_if_exists(vault.spare_dir().join("spare.json"))?;
-    let cache = Cache::open(&vault.spare_dir(), vault.hash);
-    let is_intact = |scanned: Captured| cache.memo().is_some_and(|memo| memo.state.files == scanned.state.files);
-    let update = || -> Result<Option<Known>> {
-        if !scan(workspace, &spare.dir, &cache, &Known::new()).is_ok_and(is_intact) {
-            return Ok(None);
-        }
-        // What a snapshot left out is not in the spare, and is not wanted in it.
-        let on_disk = |side: Option<crate::vault::tree::Entry>| side.filter(|entry| entry.reason().is_none());
-        let mut changes = Vec::new();
-        for change in workspace.objects.diff(spare.files, files)? {
-            if change.gap().is_some() && on_disk(change.old).or(on_disk(change.new)).is_some() {
-                return Ok(None);
-            }
-            changes.extend(change.gap().is_none().then_some(change));
-        }
-        let plan = Plan::new(&spare.dir, changes, Vec::new(), Vec::new());
-        let Ok(verified) = files::verify(&spare.dir, &plan)? else { return Ok(None) };
-        let mut journal = Journal::new(Cause::new(Kind::Fork, ""), 0);
-        let writer = Writer::new(&workspace.objects, workspace.progress).dated(create::source_time());
-        let mut staged = files::stage(&spare.dir, &plan, verified, &writer, (&mut journal, &vault.spare_dir()))?;
-        let is_done = staged.commit(&mut journal)?.is_empty() && plan.kept.is_empty();
-        let mut known = cache.known();
-        for change in &plan.changes {
-            known.remove(&change.path);
-        }
-        known.extend(staged.written);
-        Ok(is_done.then_some(known))
+    // A cold fork meets the same error, if it was not the spare's.
+    let Ok(checkout) = update(workspace, &spare, files) else { return durable::remove_tree(&spare.dir).map(|()| None) };
+    fs::rename(&spare.dir, draft).cannot("create", draft)?;
+    fs::rename(cache::file(&vault.spare_dir()), cache::file(state_dir)).cannot("write in", state_dir)?;
+    Ok(Some(checkout))
+}
+
+fn update(workspace: &Workspace, spare: &Spare, files: ObjectId) -> Result<Checkout> {
+    let (objects, spare_dir) = (&workspace.objects, workspace.vault.spare_dir());
+    let mut cache = Cache::open(&spare_dir, objects.hash());
+    cache.expect(spare.record.as_ref().map(|record| record.state));
+    let state = cache.memo().context("the spare has no cache")?.state;
+    [state.files, state.git].iter().try_for_each(|id| objects.require(id))?;
+    ensure!(replica::is_intact(&cache, &spare.dir), "the spare has changed");
+
+    // What a snapshot left out is not in the spare, and is not wanted in it.
+    let on_disk = |files| {
+        let gaps: Vec<_> = objects.left_out(files)?.into_iter().map(|(path, _)| (path, None)).collect();
+        objects.edit(files, &gaps)
     };
-    match update() {
-        Ok(Some(known)) => fs::rename(&spare.dir, draft).cannot("create", draft).map(|()| Some((known, spare.mtime))),
-        // A cold fork meets the same error, if it was not the spare's.
-        Ok(None) | Err(_) => durable::remove_tree(&spare.dir).map(|()| None),
-    }
+    let plan = Plan::new(&spare.dir, objects.diff(on_disk(state.files)?, on_disk(files)?)?, Vec::new(), Vec::new());
+    let verified = files::verify(&spare.dir, &plan)?.ok().context("the spare has changed")?;
+    let mut journal = Journal::new(Cause::new(Kind::Fork, ""), 0);
+    let writer = Writer::new(objects, workspace.progress).dated(build::source_time());
+    let mut staged = files::stage(&spare.dir, &plan, verified, &writer, (&mut journal, &spare_dir))?;
+    ensure!(staged.commit(&mut journal)?.is_empty() && plan.kept.is_empty(), "the spare cannot be brought up to date");
+    let changed = plan.changes.iter().map(|change| change.path.clone()).collect();
+    Ok(Checkout { written: staged.written, changed: Some(changed), mtime: spare.mtime, was_spare: true })
 }
 
 /// Removes the spare, unless it is being made or taken.
@@ -151,7 +128,7 @@ pub fn remove(vault: &Vault) -> Result<()> {
         return Ok(());
     };
     remove_if_exists(vault.spare_dir().join("spare.json"))?;
-    remove_if_exists(vault.spare_dir().join("cache"))?;
+    remove_if_exists(cache::file(&vault.spare_dir()))?;
     durable::remove_tree(&spare.dir)?;
     let _ = spare.dir.parent().map(fs::remove_dir);
     Ok(())

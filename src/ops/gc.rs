@@ -310,9 +310,10 @@ impl<'a> Collector<'a> {
                 reached.extend(wanted.add(&timeline.record(at, &self.objects)?)?);
             }
         }
-        let bases =
-            self.vault.forks()?.into_iter().map(|fork| fork.base).chain(self.vault.spare().map(|spare| spare.files));
-        reached.extend(wanted.add_ours(bases.map(Root::Any))?);
+        if let Some(record) = self.vault.spare().and_then(|spare| spare.record) {
+            reached.extend(wanted.add(&record)?);
+        }
+        reached.extend(wanted.add_ours(self.vault.forks()?.into_iter().map(|fork| Root::Any(fork.base)))?);
         Ok(start)
     }
 

@@ -28,7 +28,7 @@ use crate::{
         progress::Progress,
         text,
     },
-    capture::Known,
+    capture::stamps::Stamps,
     project::{
         Project,
         home::Home,
@@ -238,7 +238,7 @@ impl Workspace<'_> {
                 })
         };
         let attach =
-            |root: &Path, state: &RepoState| GitWriter { root, ..self.git_writer() }.rebuild(state, &Known::new());
+            |root: &Path, state: &RepoState| GitWriter { root, ..self.git_writer() }.rebuild(state, Stamps::default());
         if main.path.is_empty() {
             self.project.register()?;
             for (identity, place) in self

@@ -18,6 +18,7 @@ use crate::{
     capture::{
         Effort, Known,
         dirty::{Dirty, Doubt},
+        stamps::Stamps,
     },
     vault::{
         diff::Change,
@@ -179,7 +180,7 @@ impl Workspace<'_> {
         })?;
 
         let mut failed = Vec::new();
-        let mut run = |actions: &[Action], known: &Known| {
+        let mut run = |actions: &[Action], known: Stamps| {
             for action in actions {
                 if let Err(error) = self.git_writer().apply(action, known).and_then(|()| self.reconnect(action)) {
                     failed.push(Kept {
@@ -192,16 +193,11 @@ impl Workspace<'_> {
         // A directory can only go once its repository has, and a repository needs its directory.
         let (removals, others) =
             actions.split_at(actions.partition_point(|action| matches!(action, Action::Remove(_))));
-        run(removals, &Known::new());
+        run(removals, Stamps::default());
         let unwritten = staged.commit(&mut journal)?;
-        let mut known = if others.iter().any(Action::writes_index) { self.known_files() } else { Known::new() };
-        for change in &plan.changes {
-            known.remove(&change.path);
-        }
-        known.extend(staged.written);
-        run(others, &known);
+        run(others, Stamps { cache: Some(&self.cache), written: Some(&staged.written) });
         failed.extend(unwritten);
-        Ok((failed, known))
+        Ok((failed, staged.written))
     }
 
     /// Has each session's next hook tell its agent what changed under it.

@@ -122,7 +122,7 @@ impl Workspace<'_> {
             effort: look.effort,
             known: &look.known,
         };
-        let Captured { state, repos, warnings, mut update } = capture.run(&self.cache, look.dirty)?;
+        let Captured { state, repos, warnings, files, mut update } = capture.run(&self.cache, look.dirty)?;
         self.warnings.extend(warnings);
         update.memo.token = look.token.unwrap_or(update.memo.token);
         let mut taken = Taken { before: self.head.as_ref().map(|head| head.state), ..Taken::default() };
@@ -132,14 +132,19 @@ impl Workspace<'_> {
         }
 
         let (mut counts, mut is_event) = (Counts::default(), false);
-        let old_files = taken.before.map_or(self.vault.hash.empty_tree(), |before| before.files);
-        self.objects.each_change(old_files, state.files, &[], |change| {
-            counts.add(change.status());
-            is_event |= is_an_event(&change, cause.kind);
-            let reason = change.new.and_then(|new| new.reason()).filter(|reason| reason.is_a_risk());
-            taken.unprotected.extend(reason.map(|reason| (change.path, reason)));
-            ControlFlow::Continue(())
-        })?;
+        if let Some(before) = taken.before {
+            self.objects.each_change(before.files, state.files, &[], |change| {
+                counts.add(change.status());
+                is_event |= is_an_event(&change, cause.kind);
+                taken.unprotected.extend(change.new.and_then(|new| new.reason()).map(|reason| (change.path, reason)));
+                ControlFlow::Continue(())
+            })?;
+        } else {
+            counts.added = files.unwrap_or_default();
+            let left_out = self.objects.left_out(state.files)?.into_iter();
+            taken.unprotected.extend(left_out.filter_map(|(path, entry)| Some((path, entry.reason()?))));
+        }
+        taken.unprotected.retain(|(_, reason)| reason.is_a_risk());
         let owned = match &self.head {
             Some(head) if head.state.git != state.git => self.owned_changes(&repos, head.time)?,
             _ => Owned::default(),
@@ -223,10 +228,5 @@ impl Workspace<'_> {
             self.cache = Cache::open(&self.project.state_dir(), self.vault.hash);
             self.cache.expect(self.head.as_ref().map(|head| head.state));
         }
-    }
-
-    /// The files whose content the last snapshot knows, with the stamps that prove it.
-    pub fn known_files(&self) -> Known {
-        self.cache.known()
     }
 }

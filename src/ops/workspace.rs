@@ -151,6 +151,11 @@ impl<'p> Workspace<'p> {
         &self.cache
     }
 
+    /// Before the first step, takes up the cache that came with a replica of saved files.
+    pub fn adopt_cache(&mut self) {
+        self.cache = Cache::open(&self.project.state_dir(), self.vault.hash);
+    }
+
     /// Has the next snapshot read every file.
     pub fn forget_cache(&mut self) {
         self.cache.expect(None);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gix::ObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::Vault;
+use super::{Vault, record::Record};
 use crate::{
     base::{
         codec, durable,
@@ -58,8 +58,8 @@ pub struct Fork {
 pub struct Spare {
     #[serde(with = "codec")]
     pub dir: PathBuf,
-    #[serde(with = "codec")]
-    pub files: ObjectId,
+    /// The record whose state it holds. Without one, it is only fit to be removed.
+    pub record: Option<Record>,
     /// Of every file in it, in nanoseconds.
     pub mtime: i64,
     pub bytes: u64,

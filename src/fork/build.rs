@@ -1,0 +1,147 @@
+//! Builds a reserved fork: its files, its repositories and its first step.
+//!
+//! Until the fork is marked live, a failure or a kill has all of it discarded. So the parts may be
+//! made in any order, and those that wait for the disk are made side by side.
+
+use std::{fs, path::Path, time::Instant};
+
+use gix::bstr::BString;
+
+use super::{carry::Carry, from_commit, naming, repos, spare};
+use crate::{
+    apply::{git::GitWriter, write::Writer},
+    base::{
+        self,
+        error::{IoContext, Result},
+        path, platform,
+        stamp::SECOND,
+        work,
+    },
+    capture::{
+        Effort, Known,
+        dirty::{Dirty, Doubt},
+        stamps::Stamps,
+    },
+    ops::{Access, Workspace, lockfiles, snapshot::Look},
+    project::{Project, registry::Place},
+    vault::{
+        forks::{Fork, Phase},
+        record::{Cause, Kind, State},
+        repo_state::RepoState,
+    },
+};
+
+/// What a fork begins with.
+pub struct Origin {
+    /// `None` for a clean checkout of `repos`.
+    pub state: Option<State>,
+    pub repos: Vec<RepoState>,
+    /// The worktree that the state is from.
+    pub source: Project,
+}
+
+/// The files of a new fork.
+pub struct Checkout {
+    /// Those that its cache does not know.
+    pub written: Known,
+    /// The paths that differ from its cache, if it has one.
+    pub changed: Option<Vec<BString>>,
+    /// The time of the oldest.
+    pub mtime: i64,
+    pub was_spare: bool,
+}
+
+/// A whole second that is past. Git trusts its index only for files older than the index's own
+/// second, so with any later time the first `git status` would read every file.
+pub fn source_time() -> i64 {
+    (base::system_now() / 1000 - 1) * SECOND
+}
+
+/// Returns what it carried, and what the user should know.
+pub fn build(
+    parent: &Workspace,
+    fork: &mut Fork,
+    origin: &Origin,
+    is_scratch: bool,
+) -> Result<(Vec<BString>, Vec<String>)> {
+    let (draft, dir) = (fork.draft(), fork.path.parent().expect("it is in the directory of forks").to_owned());
+    fs::create_dir_all(&dir).cannot("create", &dir)?;
+    let (project, started) = (super::project_of(parent, fork), Instant::now());
+    let writer = GitWriter { root: &fork.path, worktree: &fork.worktree, ..parent.git_writer() };
+    let (checkout, own) = work::join(
+        || check_out(parent, origin, &draft, &project.state_dir()),
+        || repos::begin(parent, &writer, fork, &origin.repos),
+    );
+    let (checkout, own, elapsed) = (checkout?, own?, started.elapsed());
+
+    let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: checkout.mtime - SECOND };
+    let (carried, mut notes) = carry.run()?;
+    if let Ok(root) = fs::metadata(&parent.project.root) {
+        fs::set_permissions(&draft, root.permissions()).cannot("write", &draft)?;
+    }
+    // Only now that the draft exists, or `discard` could take another's directory for the fork.
+    project.home.register(&project.identity, &Place { path: fork.path.clone(), linked: true })?;
+    platform::rename_new(rustix::fs::CWD, &draft, &fork.path).cannot("create", &fork.path)?;
+
+    let mut workspace = Workspace::with_settings(project, parent.settings.clone(), Access::Write, parent.progress)?;
+    workspace.adopt_cache();
+    let stamps = Stamps { cache: Some(workspace.cache()), written: Some(&checkout.written) };
+    repos::finish(&writer, own, &origin.source, &origin.repos, stamps)?;
+
+    let label = match (fork.step, fork.head) {
+        (0, Some(commit)) => format!("fork {} of commit {}", fork.name, commit.to_hex_with_len(7)),
+        (step, _) => format!("fork {} of step {step}", fork.name),
+    };
+    let dirty = unknown(&workspace, origin, checkout.changed.as_deref(), &carried)?;
+    // Git's filters may have changed what a clean checkout holds.
+    let known = if origin.state.is_some() { checkout.written } else { Known::new() };
+    let cause = Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) };
+    workspace.snapshot(cause, Look { known, ..Look::at(dirty, Effort::Thorough) })?;
+
+    let (first, now) = (workspace.head.clone().expect("it has a step"), super::list::files_of(parent));
+    if origin.state.is_none() {
+        fork.base = first.state.files;
+    }
+    if origin.state.is_none_or(|state| state.files != now) && !carried.is_empty() {
+        let changes = workspace.objects.diff(now, first.state.files)?;
+        notes.extend(lockfiles::advice(changes.iter().map(|change| &change.path)));
+    }
+    (fork.phase, fork.created) = (Phase::Live, base::system_now());
+    work::join(|| workspace.publish(), || parent.vault.save_fork(fork)).1?;
+    notes.append(&mut workspace.warnings);
+    let wants_spare = checkout.was_spare || !is_scratch && spare::is_worthwhile(first.counts.added, elapsed);
+    if wants_spare && dir == naming::forks_dir(parent)? {
+        spare::order(&parent.project.root);
+    }
+    Ok((carried, notes))
+}
+
+/// Writes the files into the new directory `draft`, by the quickest way there is. Their cache, if
+/// they have one, goes in `state_dir`.
+fn check_out(parent: &Workspace, origin: &Origin, draft: &Path, state_dir: &Path) -> Result<Checkout> {
+    let (mtime, root, cache) = (source_time(), &parent.project.root, parent.cache());
+    let cold = |written, changed| Checkout { written, changed, mtime, was_spare: false };
+    let Some(state) = origin.state else {
+        return Ok(cold(from_commit::check_out(parent, &origin.repos, draft)?, None));
+    };
+    if let Some(checkout) = spare::take(parent, state.files, draft, state_dir)? {
+        return Ok(checkout);
+    }
+    fs::create_dir(draft).cannot("create", draft)?;
+    let writer = Writer::new(&parent.objects, parent.progress).dated(mtime);
+    if cache.memo().is_some_and(|memo| memo.state.files == state.files) {
+        writer.replicate(cache, root, draft, state_dir).map(|()| cold(Known::new(), Some(Vec::new())))
+    } else {
+        Ok(cold(writer.copying_from(root, cache).check_out(draft, state.files, &[])?, None))
+    }
+}
+
+/// The paths at which the new fork may differ from the cache that came with its files.
+fn unknown(fork: &Workspace, origin: &Origin, changed: Option<&[BString]>, carried: &[BString]) -> Result<Dirty> {
+    let Some((memo, changed)) = fork.cache().memo().zip(changed) else { return Ok(Dirty::everything()) };
+    let gaps = fork.objects.left_out(memo.state.files)?.into_iter().map(|(path, _)| path);
+    let git_dirs = memo.repos().chain(&origin.repos).map(|repo| path::join(&repo.path, b".git"));
+    let mut dirty = Dirty::default();
+    gaps.chain(git_dirs).chain(changed.iter().chain(carried).cloned()).for_each(|path| dirty.add(&path, Doubt::Tree));
+    Ok(dirty)
+}
