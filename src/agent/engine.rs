@@ -73,7 +73,7 @@ fn run(client: &dyn Client, event: &Event, reply: &mut Reply) -> Result<()> {
 }
 
 fn record(client: &dyn Client, event: &Event, project: Project, settings: Settings, reply: &mut Reply) -> Result<()> {
-    if !settings.enabled || is_idle(event, &Activity::read(&project.state_dir())) {
+    if !settings.enabled || is_idle(event, || Activity::read(&project.state_dir())) {
         return Ok(());
     }
     let (began, watcher) = (base::now(), Watcher::of(&project));
@@ -82,17 +82,17 @@ fn record(client: &dyn Client, event: &Event, project: Project, settings: Settin
 }
 
 /// Whether the event needs neither a snapshot nor a word, as with most calls that only read.
-fn is_idle(event: &Event, activity: &Activity) -> bool {
-    let session = activity.sessions.get(&event.session);
-    let has_news =
-        session.is_some_and(|session| !session.alerts.is_empty() || !session.news.is_empty() && event.takes_context());
+fn is_idle(event: &Event, activity: impl Fn() -> Activity) -> bool {
+    let has_news = |session: &Session| !session.alerts.is_empty() || !session.news.is_empty() && event.takes_context();
     match &event.what {
-        What::Before(call) | What::After { call, .. } => !call.can_write() && !has_news,
+        What::Before(call) | What::After { call, .. } => {
+            !call.can_write() && !activity().sessions.get(&event.session).is_some_and(has_news)
+        }
         What::Settled(ids) => {
-            !activity.calls.iter().any(|call| call.cause.call.as_ref().is_some_and(|id| ids.contains(id)))
+            !activity().calls.iter().any(|call| call.cause.call.as_ref().is_some_and(|id| ids.contains(id)))
         }
         // The session may have ended because its directory was removed.
-        What::SessionEnd => session.is_none(),
+        What::SessionEnd => !activity().sessions.contains_key(&event.session),
         _ => false,
     }
 }
@@ -183,7 +183,7 @@ impl Hook<'_> {
     }
 
     fn snapshot(&mut self, cause: Cause, effort: Effort) -> Result<Taken> {
-        let look = self.watcher.look(&mut self.workspace, effort);
+        let look = self.watcher.look(&self.workspace, effort);
         let taken = self.workspace.snapshot(cause, look)?;
         self.has_step |= taken.step.is_some();
         for (key, alert) in alerts::after(&self.workspace, &taken) {

@@ -32,7 +32,7 @@ pub fn hook(dir: &Path, pid: u32, command: Option<&str>) -> Result<Vec<String>> 
 
     let (mut watcher, mut workspace) =
         (Watcher::of(&project), Workspace::with_settings(project, settings, Access::Write, &Silent)?);
-    let look = watcher.look(&mut workspace, Effort::Quick);
+    let look = watcher.look(&workspace, Effort::Quick);
     let taken = workspace.snapshot(workspace.activity.suspect(), look)?;
     workspace.activity.abandon(|cause| cause.call == id);
     let program = |command: &str| {

@@ -2,12 +2,11 @@
 
 use std::{
     fs::{self, File, OpenOptions},
-    io::Write,
+    io::{Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
-use rustix::fs::{CWD, RenameFlags};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -102,20 +101,24 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     draft.commit(path)
 }
 
-/// Durably replaces a small file of ours that always has the same length, by writing `spare` and
-/// swapping the two. Unlike a rename, that allocates no block and frees none, which is most of the
-/// cost. A slow reader can still hold the spare open, so `bytes` must be valid already.
-pub fn swap_in(path: &Path, spare: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = open_or_create(spare)?;
-    // The repair after a power cut can leave both names on one file.
-    if !file.metadata().is_ok_and(|file| file.nlink() == 1 && file.len() <= bytes.len() as u64) {
-        remove_if_exists(spare)?;
-        file = open_or_create(spare)?;
-    }
-    file.write_all(bytes).and_then(|()| file.sync_data()).cannot("write", spare)?;
-    let swapped = rustix::fs::renameat_with(CWD, spare, CWD, path, RenameFlags::EXCHANGE);
-    swapped.or_else(|_| rustix::fs::rename(spare, path)).cannot("write", path)?;
-    sync_parent(path)
+/// Durably sets a file of ours that always has the same few bytes. A disk writes a sector whole or
+/// not at all, so it is overwritten in place: one sync, where a rename takes two. A new one is made
+/// as `draft`. Read it with [`read_sector`].
+pub fn write_sector(path: &Path, draft: &Path, bytes: &[u8]) -> Result<()> {
+    let file = OpenOptions::new().write(true).open(path).if_exists().cannot("write", path)?;
+    let fits = |file: &File| file.metadata().is_ok_and(|file| file.nlink() == 1 && file.len() == bytes.len() as u64);
+    let Some(mut file) = file.filter(fits) else { return Draft::with(draft.to_owned(), 0o600, bytes)?.commit(path) };
+    let written = file.lock().and_then(|()| file.write_all(bytes)).and_then(|()| file.unlock());
+    written.and_then(|()| file.sync_data()).cannot("write", path)
+}
+
+/// Reads under a lock, since a read beside a write can see part of each.
+pub fn read_sector(path: &Path) -> Result<Option<Vec<u8>>> {
+    let Some(mut file) = File::open(path).if_exists().cannot("read", path)? else { return Ok(None) };
+    let mut bytes = vec![0; 512];
+    let len = file.lock_shared().and_then(|()| file.read(&mut bytes)).cannot("read", path)?;
+    bytes.truncate(len);
+    Ok(Some(bytes))
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

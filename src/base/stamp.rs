@@ -1,11 +1,13 @@
 //! File metadata as evidence that a file has not changed.
 
 use std::{
+    ffi::CStr,
     fs::File,
-    os::fd::AsFd,
+    os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
 };
 
+use gix::bstr::BString;
 use rustix::fs::{AtFlags, FileType, Stat, Timespec, Timestamps, UTIME_NOW};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
@@ -112,32 +114,43 @@ impl FsClock {
 /// The files that something was read from, so that it is read again only when one of them changes.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sources {
+    /// Each ends in a zero byte. Every step reads them all, and one string is quicker than many.
     #[serde(with = "codec")]
-    paths: Vec<PathBuf>,
+    paths: BString,
     /// `None` when a stamp was too recent to be evidence.
     digest: Option<u64>,
 }
 
+/// The directory that sources are named from, so that their names are short and outlive a move.
+#[derive(Clone, Copy)]
+pub struct Base<'a> {
+    pub path: &'a Path,
+    pub dir: BorrowedFd<'a>,
+}
+
 impl Sources {
     /// Call this before reading: a write in between then shows as a change next time.
-    pub fn watch(base: &Path, paths: impl IntoIterator<Item = PathBuf>, clock: FsClock) -> Self {
-        let shorten = |path: PathBuf| path.strip_prefix(base).map(Path::to_owned).unwrap_or(path);
-        let mut sources = Sources { paths: paths.into_iter().map(shorten).collect(), digest: None };
-        let mut racy = false;
+    pub fn watch(base: Base, paths: impl IntoIterator<Item = PathBuf>, clock: FsClock) -> Self {
+        let (mut sources, mut racy) = (Sources::default(), false);
+        for path in paths {
+            sources.paths.extend(super::path::bytes(path.strip_prefix(base.path).unwrap_or(&path)).iter().chain(b"\0"));
+        }
         let digest = sources.digest(base, |stamp| racy |= clock.is_racy(stamp));
         sources.digest = (!racy).then_some(digest);
         sources
     }
 
-    pub fn is_unchanged(&self, base: &Path) -> bool {
+    pub fn is_unchanged(&self, base: Base) -> bool {
         self.digest.is_some_and(|digest| digest == self.digest(base, |_| {}))
     }
 
-    fn digest(&self, base: &Path, mut inspect: impl FnMut(&Stamp)) -> u64 {
+    fn digest(&self, base: Base, mut inspect: impl FnMut(&Stamp)) -> u64 {
         let mut hasher = Xxh3Default::new();
-        for path in &self.paths {
+        for path in self.paths.split_inclusive(|&byte| byte == 0).flat_map(CStr::from_bytes_with_nul) {
             // Through symlinks: configuration often lives in a repository of dotfiles.
-            let stamp = rustix::fs::stat(base.join(path)).map(Stamp::from).unwrap_or_default();
+            let stamp = rustix::fs::statat(base.dir, if path.is_empty() { c"." } else { path }, AtFlags::empty())
+                .map(Stamp::from)
+                .unwrap_or_default();
             inspect(&stamp);
             hasher.update(stamp.as_bytes());
         }

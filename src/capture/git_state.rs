@@ -106,7 +106,7 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     fn watch(&self, paths: impl IntoIterator<Item = PathBuf>) -> Sources {
-        Sources::watch(&self.capture.project.root, paths, self.capture.clock)
+        Sources::watch(self.capture.base(), paths, self.capture.clock)
     }
 
     fn portable(&self, dir: &Path) -> PathBuf {
@@ -118,7 +118,7 @@ impl Reader<'_> {
         let old_index = old.map(|old| old.state.index);
         let old = old.filter(|old| old.state.setup.git_dir == self.portable(&self.repo.git_dir));
         let kept = |part: usize| {
-            let old = old.filter(|old| old.sources[part].is_unchanged(&self.capture.project.root))?;
+            let old = old.filter(|old| old.sources[part].is_unchanged(self.capture.base()))?;
             Some((old, old.sources[part].clone()))
         };
         let (rules, trusts_modes, rule_sources) =

@@ -19,12 +19,15 @@ pub mod sqlite;
 pub mod stamps;
 mod store;
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    os::fd::{AsFd, OwnedFd},
+};
 
 use gix::bstr::BString;
 
 use self::{
-    cache::{Cache, Memo, Update},
+    cache::{Cache, Memo, Token, Update},
     dirty::Dirty,
     policy::Policy,
     scan::Scan,
@@ -36,9 +39,11 @@ pub use self::{
 };
 use crate::{
     base::{
-        error::Result,
+        copy,
+        error::{IoContext, Result, refuse},
         progress::Progress,
-        stamp::{FsClock, Stamp},
+        stamp::{Base, FsClock, Stamp},
+        text,
     },
     project::{Project, settings::Settings},
     vault::{Vault, content::Content, objects::Objects, private::PrivatePaths, record::State, repo_state::RepoState},
@@ -46,6 +51,9 @@ use crate::{
 
 /// Files that the caller has just written, and so need not be read.
 pub type Known = HashMap<BString, (Stamp, Content)>;
+
+/// Waits for the watcher, and adds the paths that it reports. Returns how far its account goes.
+pub type News<'a> = Box<dyn FnOnce(&mut Dirty) -> Option<Token> + 'a>;
 
 /// How hard to look.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -59,6 +67,8 @@ pub enum Effort {
 
 pub struct Capture<'a> {
     pub project: &'a Project,
+    /// The project's root, from [`open_root`].
+    pub root: OwnedFd,
     pub settings: &'a Settings,
     pub vault: &'a Vault,
     pub objects: &'a Objects,
@@ -79,13 +89,27 @@ pub struct Captured {
     pub update: Update,
 }
 
+pub fn open_root(project: &Project) -> Result<OwnedFd> {
+    let dir = &project.root;
+    Ok(copy::open_dir(rustix::fs::CWD, dir).if_exists().cannot("read", dir)?.ok_or_else(|| {
+        refuse(format!("{} is gone", text::path(dir)))
+            .hint(format!("`snapfork recover {}` rebuilds it", text::path_word(dir)))
+    })?)
+}
+
 impl Capture<'_> {
+    fn base(&self) -> Base<'_> {
+        Base { path: &self.project.root, dir: self.root.as_fd() }
+    }
+
     /// Looks at the `dirty` paths, and takes the rest from `cache`.
-    pub fn run(&self, cache: &Cache, mut dirty: Dirty) -> Result<Captured> {
+    pub fn run(&self, cache: &Cache, mut dirty: Dirty, news: Option<News>) -> Result<Captured> {
         let policy = Policy::new(self);
         let private = PrivatePaths::of(self.vault);
         let scopes = Scopes::refresh(self, cache.memo(), &mut dirty)?;
-        let scan = Scan::new(self, cache, &policy, &private, &scopes, &dirty)?;
+        // As late as can be, so that the watcher has worked meanwhile.
+        let token = news.and_then(|news| news(&mut dirty));
+        let scan = Scan::new(self, cache, &policy, &private, &scopes, &dirty);
         let mut root = scan.walk(&dirty)?;
         scan.store(&mut root)?;
         self.progress.finish();
@@ -104,7 +128,8 @@ impl Capture<'_> {
             head: own.and_then(|repo| repo.shared.head),
         };
         let files = cache.memo().is_none_or(|memo| memo.head.is_none()).then(|| cache.weigh(&root).files as usize);
-        let update = cache.update(root, Memo::new(state, policy.digest, memos));
+        let mut update = cache.update(root, Memo::new(state, policy.digest, memos));
+        update.memo.token = token.unwrap_or(update.memo.token);
         Ok(Captured { state, repos, warnings, files, update })
     }
 }

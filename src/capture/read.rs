@@ -67,7 +67,7 @@ impl Scan<'_> {
     pub(super) fn read(&self, node: &mut Node, path: &[u8]) -> Result<()> {
         let (objects, size) = (self.capture.objects, node.stamp.size);
         let outcome = if node.stamp.is_link() {
-            match rustix::fs::readlinkat(&self.root, path, Vec::new()) {
+            match rustix::fs::readlinkat(self.root, path, Vec::new()) {
                 Ok(target) => Ok(Body::Link(objects.put(Kind::Blob, target.as_bytes())?)),
                 Err(error) => Err(failure(error)),
             }
@@ -91,7 +91,7 @@ impl Scan<'_> {
 
     pub(super) fn open_file(&self, path: &[u8]) -> Result<File, Failure> {
         // It may have been swapped for a link or a pipe since it was looked at.
-        copy::open_file(&self.root, path).map_err(failure)
+        copy::open_file(self.root, path).map_err(failure)
     }
 
     fn read_steady(&self, file: &File, node: &mut Node, path: &[u8]) -> Result<Result<Body, Failure>> {

@@ -24,10 +24,10 @@ use super::{
 use crate::{
     base::{
         copy,
-        error::{IoContext, Result, refuse},
+        error::{IoContext, Result},
         path, platform,
         stamp::Stamp,
-        text, work,
+        work,
     },
     vault::{
         diff::pair_up,
@@ -50,7 +50,7 @@ pub(super) struct Scan<'a> {
     pub policy: &'a Policy<'a>,
     pub private: &'a PrivatePaths,
     pub scopes: &'a Scopes<'a>,
-    pub root: OwnedFd,
+    pub root: &'a OwnedFd,
     parallel: bool,
     /// The device on which an unchanged directory needs no listing.
     trusted_device: Option<u32>,
@@ -117,21 +117,17 @@ impl<'a> Scan<'a> {
         private: &'a PrivatePaths,
         scopes: &'a Scopes<'a>,
         dirty: &Dirty,
-    ) -> Result<Self> {
-        let dir = &capture.project.root;
-        let root = copy::open_dir(rustix::fs::CWD, dir).if_exists().cannot("read", dir)?.ok_or_else(|| {
-            refuse(format!("{} is gone", text::path(dir)))
-                .hint(format!("`snapfork recover {}` rebuilds it", text::path_word(dir)))
-        })?;
-        let may_skip_listings = capture.effort < Effort::Thorough && platform::stamps_directories(&root);
-        let trusted_device = may_skip_listings.then(|| Stamp::of(&root).ok()).flatten().map(|root| root.device);
+    ) -> Self {
+        let root = &capture.root;
+        let may_skip_listings = capture.effort < Effort::Thorough && platform::stamps_directories(root);
+        let trusted_device = may_skip_listings.then(|| Stamp::of(root).ok()).flatten().map(|root| root.device);
         let parallel = cache.is_large() && dirty.size().is_none_or(|size| size > 200 || cache.memo().is_none());
-        Ok(Scan { capture, cache, policy, private, scopes, root, parallel, trusted_device })
+        Scan { capture, cache, policy, private, scopes, root, parallel, trusted_device }
     }
 
     pub fn walk(&self, dirty: &Dirty) -> Result<Node<'a>> {
         let (mut root, scope) = (self.cache.root(), &self.scopes.root);
-        self.note_stamp(&mut root, Stamp::of(&self.root)?);
+        self.note_stamp(&mut root, Stamp::of(self.root)?);
         let empty = Entry::from_git(EntryKind::Tree, self.capture.objects.hash().empty_tree());
         root.entry.get_or_insert(empty);
         let place = Place {
@@ -166,7 +162,7 @@ impl<'a> Scan<'a> {
     }
 
     fn open(&self, path: &[u8], expected: &Stamp) -> rustix::io::Result<OwnedFd> {
-        let dir = copy::open_dir(&self.root, if path.is_empty() { b"." } else { path })?;
+        let dir = copy::open_dir(self.root, if path.is_empty() { b"." } else { path })?;
         // Or a directory above it was swapped meanwhile, perhaps for a link out of the project.
         if Stamp::of(&dir)?.is_same_file(expected) { Ok(dir) } else { Err(Errno::STALE) }
     }

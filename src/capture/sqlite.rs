@@ -184,7 +184,7 @@ impl<'a> Scan<'a> {
             }
         }
         for (node, path, file, body) in read.iter().filter(|_| !is_locked) {
-            let is_unchanged = Stamp::at(&self.root, path.as_slice()).ok() == file.as_ref().map(|_| node.stamp);
+            let is_unchanged = Stamp::at(self.root, path.as_slice()).ok() == file.as_ref().map(|_| node.stamp);
             let holds = match (file, body) {
                 (Some(file), Ok(Body::File(content))) if node.is(Marks::RACY) => {
                     self.still_holds(file, node, *content)?

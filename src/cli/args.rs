@@ -1,8 +1,8 @@
 //! The commands, and the options that all of them take.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use clap::{Args, Parser, Subcommand, builder::Styles};
+use clap::{Args, CommandFactory, Parser, Subcommand, builder::Styles};
 use snapfork::base::error::Result;
 
 use super::{app::App, commands::*};
@@ -11,7 +11,6 @@ use super::{app::App, commands::*};
 /// each forked session
 #[derive(Parser)]
 #[command(name = "snapfork", version, arg_required_else_help = true, max_term_width = WIDTH)]
-#[command(help_template = overview(), after_help = CLOSING)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
@@ -55,9 +54,25 @@ Examples:
 Exit status:
   0 done, 1 failed, conflicted or only partly done, 2 wrong usage";
 
+impl Cli {
+    /// Only the command that is named is set up, unless there is help or an error to print.
+    pub fn read(args: &[OsString]) -> Result<Self, clap::Error> {
+        Self::try_parse_from(args).map_err(|error| Self::described().try_get_matches_from(args).err().unwrap_or(error))
+    }
+
+    /// Every command, with all of its help.
+    pub fn described() -> clap::Command {
+        let mut set_ups = SET_UPS.iter();
+        let all = Self::command()
+            .mut_subcommands(|command| set_ups.next().expect("each has one")(command.defer(std::convert::identity)));
+        let template = overview(&all);
+        all.help_template(template).after_help(CLOSING)
+    }
+}
+
 /// The layout of the top help, since clap can only list commands under one heading.
-fn overview() -> String {
-    let (all, styles) = (Command::augment_subcommands(clap::Command::new("")), Styles::default());
+fn overview(all: &clap::Command) -> String {
+    let styles = Styles::default();
     let (header, literal) = (styles.get_header(), styles.get_literal());
     let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
     let mut commands = all.get_subcommands();
@@ -87,6 +102,7 @@ fn fold(about: &str) -> String {
 macro_rules! commands {
     ($($heading:literal: $($variant:ident($module:ident)),*;)* hidden: $($hidden:ident($internal:ident)),*;) => {
         #[derive(Subcommand)]
+        #[command(defer = true)]
         pub enum Command {
             $($($variant($module::Args),)*)*
             $(#[command(hide = true)] $hidden($internal::Args),)*
@@ -94,6 +110,10 @@ macro_rules! commands {
 
         /// The commands in the order of [`Command`], under their headings.
         const GROUPS: &[(&str, &[&str])] = &[$(($heading, &[$(stringify!($variant)),*])),*];
+
+        /// What adds each command's arguments and help, in the same order.
+        const SET_UPS: &[fn(clap::Command) -> clap::Command] =
+            &[$($($module::Args::augment_args,)*)* $($internal::Args::augment_args,)*];
 
         impl Command {
             pub fn run(self, app: &App) -> Result<ExitCode> {

@@ -11,7 +11,6 @@ mod ui;
 
 use std::{ffi::OsString, io::ErrorKind, process::ExitCode};
 
-use clap::Parser;
 use snapfork::base::error::{Error, Refusal};
 
 use self::{app::App, args::Cli, commands::hook, ui::Ui};
@@ -22,7 +21,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     if args.get(1).is_some_and(|word| word == "hook") && !args.get(2).is_some_and(is_help) {
         return hook::run(&args[2..]);
     }
-    let cli = match Cli::try_parse_from(&args) {
+    let cli = match Cli::read(&args) {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

@@ -9,8 +9,8 @@ use crate::{
     apply::journal::Journal,
     base::{self, error::Result},
     capture::{
-        Capture, Captured, Effort, Known,
-        cache::{Cache, Head, Token, Update},
+        self, Capture, Captured, Effort, Known, News,
+        cache::{Cache, Head, Update},
         dirty::Dirty,
         sqlite,
     },
@@ -25,23 +25,22 @@ use crate::{
 };
 
 /// Where to look for changes, and how hard.
-pub struct Look {
+pub struct Look<'a> {
     pub effort: Effort,
     pub dirty: Dirty,
-    /// How far the watcher's account in `dirty` goes.
-    pub token: Option<Token>,
+    pub news: Option<News<'a>>,
     pub known: Known,
     /// Make a step even if nothing has changed.
     pub insist: bool,
 }
 
-impl Look {
+impl Look<'_> {
     pub fn everywhere(effort: Effort) -> Self {
         Self::at(Dirty::everything(), effort)
     }
 
     pub fn at(dirty: Dirty, effort: Effort) -> Self {
-        Look { effort, dirty, token: None, known: Known::new(), insist: false }
+        Look { effort, dirty, news: None, known: Known::new(), insist: false }
     }
 
     pub fn insisting(self, insist: bool) -> Self {
@@ -114,6 +113,7 @@ impl Workspace<'_> {
     pub(super) fn record(&mut self, cause: Cause, look: Look) -> Result<Taken> {
         let capture = Capture {
             project: &self.project,
+            root: capture::open_root(&self.project)?,
             settings: &self.settings,
             vault: &self.vault,
             objects: &self.objects,
@@ -122,9 +122,8 @@ impl Workspace<'_> {
             effort: look.effort,
             known: &look.known,
         };
-        let Captured { state, repos, warnings, files, mut update } = capture.run(&self.cache, look.dirty)?;
+        let Captured { state, repos, warnings, files, update } = capture.run(&self.cache, look.dirty, look.news)?;
         self.warnings.extend(warnings);
-        update.memo.token = look.token.unwrap_or(update.memo.token);
         let mut taken = Taken { before: self.head.as_ref().map(|head| head.state), ..Taken::default() };
         if taken.before == Some(state) && !look.insist {
             self.save_cache(update);

@@ -91,11 +91,12 @@ impl Project {
         let Some(repo) = Repo::locate(root) else {
             return Ok(registered.map(|(identity, place)| Self::known(home, identity, place)));
         };
-        let marked = home.marked(root, &repo.git_dir)?;
-        if !repo.is_whole() && registered.is_none() && marked.is_none() {
+        let is_registered = |identity: &Identity| registered.as_ref().is_some_and(|(found, _)| found == identity);
+        let marked = home.marked(root, &repo.git_dir, is_registered)?;
+        if registered.is_none() && marked.is_none() && !repo.is_whole() {
             return Ok(None);
         }
-        let enrolled = marked.is_some() && marked.as_ref() == registered.as_ref().map(|(identity, _)| identity);
+        let enrolled = marked.as_ref().is_some_and(is_registered);
         let identity = match (marked, registered) {
             (Some(identity), _) => identity,
             // The Git directory was deleted, and perhaps made anew.
@@ -109,7 +110,8 @@ impl Project {
     /// The identity of the main worktree, whose vault the linked worktrees of `repo` share.
     fn main_identity(home: &Home, repo: &Repo) -> Result<Identity> {
         let main = repo.main_dir();
-        let known = home.marked(main, &repo.common_dir)?.or(home.registered(main)?.map(|(identity, _)| identity));
+        let known =
+            home.marked(main, &repo.common_dir, |_| false)?.or(home.registered(main)?.map(|(identity, _)| identity));
         Ok(known.unwrap_or_else(|| Identity::new_project(main)))
     }
 

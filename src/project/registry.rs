@@ -151,13 +151,19 @@ impl Home {
 
     /// The identity that the marker in `git_dir` claims for the worktree at `root`, unless the
     /// marker was copied there from a project that still exists.
-    pub(super) fn marked(&self, root: &Path, git_dir: &Path) -> Result<Option<Identity>> {
+    pub(super) fn marked(
+        &self,
+        root: &Path,
+        git_dir: &Path,
+        is_registered: impl Fn(&Identity) -> bool,
+    ) -> Result<Option<Identity>> {
         let Some(marker) = read_marker(git_dir) else { return Ok(None) };
-        let is_copy = self.place(&marker.identity)?.is_some_and(|place| {
-            let original = || Repo::locate(&place.path).and_then(|repo| marked_as(&repo.git_dir));
-            let was_renamed = marker.path != root && inode(git_dir) == marker.inode;
-            place.path != root && !was_renamed && original().as_ref() == Some(&marker.identity)
-        });
+        let is_copy = !is_registered(&marker.identity)
+            && self.place(&marker.identity)?.is_some_and(|place| {
+                let original = || Repo::locate(&place.path).and_then(|repo| marked_as(&repo.git_dir));
+                let was_renamed = marker.path != root && inode(git_dir) == marker.inode;
+                place.path != root && !was_renamed && original().as_ref() == Some(&marker.identity)
+            });
         Ok((!is_copy).then_some(marker.identity))
     }
 }

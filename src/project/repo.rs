@@ -7,7 +7,7 @@ use std::{
     sync::OnceLock,
 };
 
-use gix::bstr::{BString, ByteSlice};
+use gix::bstr::BString;
 use serde::{Deserialize, Serialize};
 
 use super::{config::Config, refs::Target};
@@ -50,7 +50,7 @@ impl Repo {
             dot_git
         } else {
             let text = fs::read(&dot_git).ok()?;
-            path::resolve(&work_dir.join(path::os(text.strip_prefix(b"gitdir: ")?.trim_end())))
+            path::resolve(&work_dir.join(path::os(text.strip_prefix(b"gitdir: ")?.trim_ascii_end())))
         };
         let common_dir = pointer(&git_dir, "commondir").unwrap_or_else(|| git_dir.clone());
         Some(Self::at(work_dir.to_owned(), git_dir, common_dir))
@@ -138,7 +138,8 @@ impl Repo {
     pub fn as_sibling(&self) -> Sibling {
         let name = self.git_dir.file_name().filter(|_| self.is_linked()).unwrap_or_default();
         let head = self.head().ok();
-        let rebasing = |dir: &str| Some(fs::read(self.git_dir.join(dir).join("head-name")).ok()?.trim_end().into());
+        let rebasing =
+            |dir: &str| Some(fs::read(self.git_dir.join(dir).join("head-name")).ok()?.trim_ascii_end().into());
         let checked_out = head.as_ref().and_then(Target::branch).map(ToOwned::to_owned);
         let branch = checked_out.or_else(|| rebasing("rebase-merge")).or_else(|| rebasing("rebase-apply"));
         Sibling { name: path::bytes(name.as_ref()).into(), path: self.work_dir.clone(), branch, head }
@@ -147,5 +148,5 @@ impl Repo {
 
 /// The path written in the file `name` of `dir`.
 fn pointer(dir: &Path, name: &str) -> Option<PathBuf> {
-    Some(path::resolve(&dir.join(path::os(fs::read(dir.join(name)).ok()?.trim_end()))))
+    Some(path::resolve(&dir.join(path::os(fs::read(dir.join(name)).ok()?.trim_ascii_end()))))
 }

@@ -3,6 +3,7 @@
 
 use std::{
     cell::RefCell,
+    collections::HashMap,
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::fs::FileExt,
@@ -24,7 +25,20 @@ pub struct Odb {
     pub hash: hash::Kind,
     dirs: Vec<PathBuf>,
     /// Listed on first use: a step that only writes never opens a pack.
-    packs: RwLock<Option<Arc<[Pack]>>>,
+    packs: RwLock<Packs>,
+}
+
+#[derive(Default)]
+struct Packs {
+    open: Arc<[Arc<Pack>]>,
+    /// If not, they are kept only so that the next listing need not open them again.
+    is_current: bool,
+}
+
+impl Packs {
+    fn only(packs: impl IntoIterator<Item = Pack>) -> RwLock<Self> {
+        RwLock::new(Packs { open: packs.into_iter().map(Arc::new).collect(), is_current: true })
+    }
 }
 
 pub struct Pack {
@@ -165,12 +179,12 @@ impl Odb {
 
     /// The objects of one pack alone.
     pub fn of_pack(pack: Pack) -> Self {
-        Odb { hash: pack.bundle.index.object_hash(), dirs: Vec::new(), packs: RwLock::new(Some([pack].into())) }
+        Odb { hash: pack.bundle.index.object_hash(), dirs: Vec::new(), packs: Packs::only([pack]) }
     }
 
     /// The loose objects of one directory alone.
     pub fn of_loose(hash: hash::Kind, dir: PathBuf) -> Self {
-        Odb { hash, dirs: vec![dir], packs: RwLock::new(Some([].into())) }
+        Odb { hash, dirs: vec![dir], packs: Packs::only([]) }
     }
 
     /// Whether the object is here and its bytes have its id.
@@ -197,24 +211,31 @@ impl Odb {
 
     /// Forgets the list of packs, after some were added or removed.
     pub fn refresh(&self) {
-        *self.packs.write().expect("no holder panics") = None;
+        self.packs.write().expect("no holder panics").is_current = false;
     }
 
     pub fn is_open(&self) -> bool {
-        self.packs.read().expect("no holder panics").is_some()
+        self.packs.read().expect("no holder panics").is_current
     }
 
-    pub fn packs(&self) -> Arc<[Pack]> {
-        if let Some(packs) = &*self.packs.read().expect("no holder panics") {
-            return packs.clone();
+    pub fn packs(&self) -> Arc<[Arc<Pack>]> {
+        if let Packs { open, is_current: true } = &*self.packs.read().expect("no holder panics") {
+            return open.clone();
         }
-        let list = || {
+        let mut packs = self.packs.write().expect("no holder panics");
+        if !packs.is_current {
+            let usable = packs.open.iter().filter(|pack| pack.file.get().is_none_or(Option::is_some));
+            let earlier: HashMap<_, _> = usable.map(|pack| (pack.path.as_os_str(), pack)).collect();
+            let open = |path: PathBuf| match earlier.get(path.as_os_str()) {
+                Some(pack) => Some(Arc::clone(pack)),
+                None => Pack::open(path, self.hash).ok().map(Arc::new),
+            };
             let paths = self.dirs.iter().flat_map(|dir| packs_in(dir).unwrap_or_default());
-            let mut packs: Vec<_> = paths.filter_map(|path| Pack::open(path, self.hash).ok()).collect();
-            packs.sort_by_key(|pack| std::cmp::Reverse(pack.bundle.index.num_objects()));
-            packs.into()
-        };
-        self.packs.write().expect("no holder panics").get_or_insert_with(list).clone()
+            let mut open: Vec<_> = paths.filter_map(open).collect();
+            open.sort_by_key(|pack| std::cmp::Reverse(pack.bundle.index.num_objects()));
+            *packs = Packs { open: open.into(), is_current: true };
+        }
+        packs.open.clone()
     }
 
     pub fn has_packed(&self, id: &oid) -> bool {

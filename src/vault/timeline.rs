@@ -221,7 +221,7 @@ impl Timeline {
         let Some(last) = self.last() else { return crate::base::error::remove_if_exists(&self.ref_path) };
         objects.install(objects.seal()?)?;
         also.map_or(Ok(()), File::sync_data).cannot("write", &self.dir)?;
-        durable::swap_in(&self.ref_path, &self.dir.join("ref.spare"), format!("{}\n", last.commit()).as_bytes())?;
+        durable::write_sector(&self.ref_path, &self.dir.join("ref.spare"), format!("{}\n", last.commit()).as_bytes())?;
         // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
         let _ = self.save_table();
         Ok(())
@@ -245,7 +245,7 @@ impl Timeline {
 
 fn read_ref(path: &Path) -> Result<Option<ObjectId>> {
     let parse = |text: Vec<u8>| ObjectId::from_hex(text.trim_ascii_end()).ok();
-    read_if_exists(path)?
+    durable::read_sector(path)?
         .map(|text| parse(text).with_context(|| format!("{} is damaged", text::path(path))))
         .transpose()
 }

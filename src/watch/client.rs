@@ -37,6 +37,12 @@ fn is_enabled() -> bool {
     base::switch("SNAPFORK_WATCH") != Some(false)
 }
 
+fn receive<T: DeserializeOwned>(mut stream: UnixStream) -> Option<T> {
+    let mut reply = Vec::with_capacity(1024);
+    stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read_to_end(&mut reply)).ok()?;
+    serde_json::from_slice(&reply).ok()
+}
+
 impl Watcher {
     pub fn of(project: &Project) -> Self {
         Watcher { root: project.root.clone(), state_dir: project.state_dir(), is_publishing: None }
@@ -49,25 +55,28 @@ impl Watcher {
     }
 
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Option<T> {
-        let (mut stream, mut reply) = (self.send(request)?, Vec::with_capacity(1024));
-        stream.set_read_timeout(Some(PATIENCE)).and_then(|()| stream.read_to_end(&mut reply)).ok()?;
-        serde_json::from_slice(&reply).ok()
+        self.send(request).and_then(receive)
     }
 
     /// Where the next snapshot must look. Above the least effort that is everywhere, since inotify
     /// misses writes through `mmap` and through a hard link.
-    pub fn look(&mut self, workspace: &mut Workspace, effort: Effort) -> Look {
+    pub fn look(&mut self, workspace: &Workspace, effort: Effort) -> Look<'_> {
         let since = workspace.cache().memo().map(|memo| memo.token).unwrap_or_default();
-        let changes =
-            is_enabled().then(|| self.ask::<Changes>(&Request::Changes { since, view: protocol::view(&self.root) }));
-        let Some(changes) = changes.flatten() else { return Look::everywhere(effort) };
-        self.is_publishing = Some(changes.is_publishing);
-        let mut dirty = Dirty::default();
-        changes.paths.iter().for_each(|Touched(path, doubt)| dirty.add(path, *doubt));
-        if effort > Effort::Quick {
-            dirty.add(b"", Doubt::Tree);
-        }
-        Look { token: Some(changes.token), ..Look::at(dirty, effort) }
+        let request =
+            || Request::Changes { since, view: protocol::view(&self.root), only_looks: workspace.is_dry_run() };
+        let asked = is_enabled().then(|| self.send(&request()));
+        let Some(stream) = asked.flatten() else { return Look::everywhere(effort) };
+        let news = move |dirty: &mut Dirty| {
+            let changes = receive::<Changes>(stream);
+            if changes.is_none() || effort > Effort::Quick {
+                dirty.add(b"", Doubt::Tree);
+            }
+            let changes = changes?;
+            self.is_publishing = Some(changes.is_publishing);
+            changes.paths.iter().for_each(|Touched(path, doubt)| dirty.add(path, *doubt));
+            Some(changes.token)
+        };
+        Look { news: Some(Box::new(news)), ..Look::at(Dirty::default(), effort) }
     }
 
     /// Sees to publishing, and to there being a watcher next time. With `settle`, nothing is left

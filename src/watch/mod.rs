@@ -18,12 +18,17 @@ pub use self::unsupported::{Watcher, serve};
 #[cfg(target_os = "linux")]
 pub use self::{client::Watcher, server::serve};
 
-use crate::{base::error::Result, capture::Effort, ops::Workspace};
+use crate::{
+    base::error::Result,
+    capture::Effort,
+    ops::{Workspace, snapshot::Taken},
+};
 
 /// The cheapest snapshot there is, for a report that changes nothing.
-pub fn glance(workspace: &mut Workspace) -> Result<()> {
-    let look = Watcher::of(&workspace.project).look(workspace, Effort::Quick);
-    workspace.snapshot(workspace.activity.suspect(), look).map(drop)
+pub fn glance(workspace: &mut Workspace) -> Result<Taken> {
+    let mut watcher = Watcher::of(&workspace.project);
+    let look = watcher.look(workspace, Effort::Quick);
+    workspace.snapshot(workspace.activity.suspect(), look)
 }
 
 /// What a running watcher says of itself.
@@ -52,7 +57,7 @@ mod unsupported {
             Watcher
         }
 
-        pub fn look(&mut self, _: &mut Workspace, effort: Effort) -> Look {
+        pub fn look(&mut self, _: &Workspace, effort: Effort) -> Look<'_> {
             Look::everywhere(effort)
         }
 

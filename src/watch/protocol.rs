@@ -20,8 +20,11 @@ pub const SOCKET: &str = "watch.sock";
 pub enum Request {
     Changes {
         since: Token,
-        /// A watcher that is another build, or sees another directory there, makes way.
+        /// A watcher that is another build, or sees another directory there, does not answer.
         view: u64,
+        /// It then makes way too, unless the one who asks only looks and would start no other.
+        #[serde(default)]
+        only_looks: bool,
     },
     /// A step was taken.
     Publish,

@@ -190,7 +190,7 @@ impl Server<'_> {
         let mut line = Vec::new();
         BufReader::with_capacity(256, stream.take(4096)).read_until(b'\n', &mut line)?;
         let reply = match serde_json::from_slice(&line)? {
-            Request::Changes { view, .. } if view != self.view => return Ok(false),
+            Request::Changes { view, only_looks, .. } if view != self.view => return Ok(only_looks),
             Request::Changes { since, .. } => {
                 (self.last_request, self.is_rescanned) = (Instant::now(), false);
                 self.catch_up();

@@ -61,7 +61,13 @@ fn check(project: &Project, args: &str) -> Option<BTreeSet<String>> {
     let (vault, git_dir) = (project.vault(), project.path(".git"));
     let (mut unsynced, mut checked, mut is_saved) = (Unsynced::default(), BTreeSet::new(), false);
     for call in &calls {
-        if let Call::Rename(from, to) = call {
+        // The vault's refs are written in place.
+        let placed = match call {
+            Call::Rename(from, to) => Some((Some(from), to)),
+            Call::Write(to) if to.starts_with(vault.join("refs")) => Some((None, to)),
+            _ => None,
+        };
+        if let Some((from, to)) = placed {
             let is_ref = |name: &Path| {
                 name.starts_with("refs")
                     || name.ends_with("SNAPFORK_HEAD") && !name.starts_with("logs")
@@ -69,7 +75,10 @@ fn check(project: &Project, args: &str) -> Option<BTreeSet<String>> {
             };
             for dir in [&vault, &git_dir] {
                 let Some(name) = to.strip_prefix(dir).ok().filter(|name| is_ref(name)) else { continue };
-                assert!(!unsynced.contents.contains(from), "{to:?} could be empty after a power cut");
+                assert!(
+                    from.is_none_or(|from| !unsynced.contents.contains(from)),
+                    "{to:?} could be empty after a power cut"
+                );
                 assert_eq!(unsynced.below(&dir.join("objects")), [] as [&PathBuf; 0], "{to:?} comes too early");
                 checked.insert(name.to_string_lossy().into_owned());
                 is_saved |= *dir == vault;

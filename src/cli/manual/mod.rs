@@ -4,13 +4,13 @@ pub mod pages;
 pub mod scripts;
 pub mod values;
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 
 use super::args::Cli;
 
 /// The command line without the commands that only snapfork itself calls.
 fn public() -> Command {
-    let all = Cli::command();
+    let all = Cli::described();
     Command::new("snapfork")
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())

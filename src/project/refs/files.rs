@@ -96,7 +96,7 @@ fn delete(locker: &Locker, name: &[u8]) -> Result<()> {
         let kept = all.lines_with_terminator().filter(|line| {
             // A line that begins with `^` belongs to the tag before it.
             if !line.starts_with(b"^") {
-                dropping = line.trim_end().split_once_str(" ").is_some_and(|(_, found)| found == name);
+                dropping = line.trim_ascii_end().split_once_str(" ").is_some_and(|(_, found)| found == name);
             }
             !dropping
         });

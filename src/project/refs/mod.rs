@@ -65,9 +65,9 @@ impl Target {
 
     /// Reads the form that a loose ref has.
     pub fn parse(text: &[u8]) -> Option<Self> {
-        match text.trim_end().strip_prefix(b"ref: ") {
+        match text.trim_ascii_end().strip_prefix(b"ref: ") {
             Some(name) => Some(Target::Symbolic(name.into())),
-            None => ObjectId::from_hex(text.trim_end()).ok().map(Target::Id),
+            None => ObjectId::from_hex(text.trim_ascii_end()).ok().map(Target::Id),
         }
     }
 
@@ -82,7 +82,7 @@ impl Target {
 impl Coded for Target {
     type Form = String;
     fn encode(&self) -> String {
-        BString::from(self.line().trim_end()).encode()
+        BString::from(self.line().trim_ascii_end()).encode()
     }
     fn decode(form: String) -> Option<Self> {
         Self::parse(&BString::decode(form)?)

@@ -40,7 +40,7 @@ fn for_each_ref(repo: &Repo, patterns: &[&str]) -> Result<Refs> {
 fn ask(repo: &Repo, args: &[&str], name: &[u8]) -> Result<Option<Vec<u8>>> {
     let output = git(repo, args).arg(path::os(name)).output()?;
     ensure!(matches!(output.status.code(), Some(0 | 1)), "git failed: {}", text::escape(output.stderr.trim()));
-    Ok(output.status.success().then(|| output.stdout.trim_end().to_owned()))
+    Ok(output.status.success().then(|| output.stdout.trim_ascii_end().to_owned()))
 }
 
 fn append_one(repo: &Repo, name: &str, entry: &LogEntry) -> Result<()> {
