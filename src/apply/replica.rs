@@ -9,7 +9,7 @@ use std::{
 
 use rustix::fs::CWD;
 
-use super::write::Writer;
+use super::write::{RUN, Writer};
 use crate::{
     base::{
         copy,
@@ -23,9 +23,6 @@ use crate::{
         node::{Marks, Node},
     },
 };
-
-/// Two threads that create in one directory mostly wait for each other, so they take long runs.
-const RUN: usize = 256;
 
 /// The nodes that are on disk in a replica, in runs that are each one directory or only files.
 fn runs<'n, 'c>(nodes: &'n mut [Node<'c>]) -> Vec<Vec<&'n mut Node<'c>>> {

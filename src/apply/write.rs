@@ -26,6 +26,9 @@ use crate::{
     },
 };
 
+/// Two threads that copy into one directory mostly wait for each other, so each takes this many files.
+pub(super) const RUN: usize = 256;
+
 pub struct Writer<'a> {
     objects: &'a Objects,
     pub(super) progress: &'a dyn Progress,
@@ -76,8 +79,9 @@ impl<'a> Writer<'a> {
         let made: HashSet<_> =
             items.iter().filter(|item| item.entry.dir().is_some()).map(|item| item.place.as_slice()).collect();
         let tops = by_dir.keys().copied().filter(|dir| !made.contains(dir)).collect();
-        let fill = |dir: &[u8]| self.fill(&open(dir)?, dir, &by_dir, items.len() > 48);
-        let known = work::map(items.len() > 48, tops, fill)?.into_iter().flatten().collect();
+        let parallel = items.len() > 16;
+        let fill = |dir: &[u8]| self.fill(&open(dir)?, dir, &by_dir, parallel);
+        let known = work::map(parallel, tops, fill)?.into_iter().flatten().collect();
         self.progress.finish();
         Ok(known)
     }
@@ -90,9 +94,9 @@ impl<'a> Writer<'a> {
         parallel: bool,
     ) -> Result<Vec<(BString, (Stamp, Content))>> {
         let items = by_dir.get(place).map_or(&[][..], Vec::as_slice);
-        // Two threads that create in one directory mostly wait for each other.
         let (dirs, files): (Vec<Job>, Vec<Job>) = items.iter().partition(|(item, _)| item.entry.dir().is_some());
-        let jobs = files.chunks(256).chain(dirs.chunks(1)).collect();
+        // Unpacking takes longer than creating, and so is worth sharing out even within a directory.
+        let jobs = files.chunks(if self.source.is_some() { RUN } else { 4 }).chain(dirs.chunks(1)).collect();
         let run = |items: &[Job]| {
             let mut known = Vec::new();
             for (item, twin) in items {

@@ -22,6 +22,9 @@ const MAX_REMEMBERED_ENTRIES: usize = 120_000;
 /// A step this small is written as it is: maintenance compresses it later, when nobody is waiting.
 const MAX_UNCOMPRESSED: u64 = 192 << 10;
 
+/// Up to this size, a second copy of what a step holds costs less than opening the packs to look for the first.
+const MAX_UNCHECKED: u64 = 1 << 20;
+
 pub struct Objects {
     pub odb: Odb,
     preview: bool,
@@ -84,11 +87,15 @@ impl Objects {
     }
 
     pub fn put_hashed(&self, id: ObjectId, kind: Kind, data: &[u8]) -> Result<ObjectId> {
-        // A second copy of a small object costs less than opening the packs to look for the first.
-        let is_worth_a_look = data.len() > 128 << 10 || self.odb.is_open();
-        if !(self.is_pending(&id) || is_worth_a_look && self.odb.has(&id)) {
-            let is_small = self.preview || self.pending_bytes() + (data.len() as u64) < MAX_UNCOMPRESSED;
-            let entry = if is_small { Encoded::with(kind, data, false) } else { Encoded::new(kind, data) };
+        let total = self.pending_bytes() + data.len() as u64;
+        let is_worth_a_look = total > MAX_UNCHECKED || self.odb.is_open();
+        if self.is_pending(&id) || is_worth_a_look && self.odb.has(&id) {
+            return Ok(id);
+        }
+        if self.preview || total < MAX_UNCOMPRESSED || kind == Kind::Tree {
+            locked(&self.pending).add_stored(id, kind, data)?;
+        } else {
+            let entry = Encoded::new(kind, data);
             locked(&self.pending).add(id, &entry)?;
         }
         Ok(id)

@@ -31,10 +31,7 @@ pub struct Encoded(pub Vec<u8>);
 impl Encoded {
     pub fn new(kind: Kind, data: &[u8]) -> Self {
         // Trees are mostly ids, which do not compress.
-        Self::with(kind, data, kind != Kind::Tree && is_compressible(data))
-    }
-
-    pub fn with(kind: Kind, data: &[u8], compress: bool) -> Self {
+        let compress = kind != Kind::Tree && is_compressible(data);
         let mut entry = entry_header(kind, data.len() as u64);
         deflate_into(&mut entry, data, compress);
         Encoded(entry)
@@ -154,6 +151,21 @@ impl PackWriter {
             self.append(entry)?;
         }
         Ok(())
+    }
+
+    /// Adds an object as it is, which is no more work than copying it.
+    pub fn add_stored(&mut self, id: ObjectId, kind: Kind, data: &[u8]) -> Result<()> {
+        if self.contains(&id) {
+            return Ok(());
+        }
+        let (offset, start) = (self.len(), self.buffer.len());
+        // With room for the trees and the record that follow a file.
+        self.buffer.reserve(data.len() + (32 << 10));
+        self.buffer.extend(entry_header(kind, data.len() as u64));
+        store_into(&mut self.buffer, data);
+        self.placed
+            .insert(id, Placed { offset, len: self.len() - offset, crc: crc32fast::hash(&self.buffer[start..]) });
+        self.append(&[])
     }
 
     /// Adds an object too large to hold in memory, which `produce` writes out.
