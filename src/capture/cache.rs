@@ -198,13 +198,18 @@ impl Cache {
     }
 
     pub fn dir(&self, at: u64) -> Option<Dir<'_>> {
+        let (mut dir, count, nodes) = self.open_dir(at)?;
+        dir.nodes.reserve_exact(count);
+        dir.nodes.extend(nodes);
+        Some(dir).filter(|dir| dir.nodes.len() == count)
+    }
+
+    /// A directory without its nodes, how many they are, and the nodes one by one.
+    pub(super) fn open_dir(&self, at: u64) -> Option<(Dir<'_>, usize, impl Iterator<Item = Node<'_>>)> {
         let ([context, own_rules, index, count], mut rest) =
             <[u64; 4]>::read_from_prefix(block(&self.loaded.as_ref()?.0, at)?).ok()?;
-        let mut nodes = Vec::with_capacity(count as usize);
-        for _ in 0..count {
-            nodes.push(self.decode(&mut rest)?);
-        }
-        Some(Dir { context, own_rules, index, nodes })
+        let nodes = std::iter::from_fn(move || self.decode(&mut rest));
+        Some((Dir { context, own_rules, index, nodes: Vec::new() }, count as usize, nodes))
     }
 
     fn decode<'c>(&self, input: &mut &'c [u8]) -> Option<Node<'c>> {
@@ -296,8 +301,7 @@ impl Cache {
 
     /// The directories that a scan enters from the one in `block`, each with its own block.
     pub fn subdirs(&self, block: u64) -> Option<Vec<(BString, u64)>> {
-        let entered =
-            self.dir(block)?.nodes.into_iter().filter(|node| node.below.cached != 0 || node.is_captured_dir());
+        let entered = self.open_dir(block)?.2.filter(|node| node.below.cached != 0 || node.is_captured_dir());
         Some(entered.map(|node| (node.name.as_ref().into(), node.below.cached)).collect())
     }
 

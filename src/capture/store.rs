@@ -1,7 +1,5 @@
 //! Reads what the walk marked, and writes the trees above it.
 
-use std::sync::Arc;
-
 use gix::objs::{Kind, tree::EntryKind};
 
 use super::{
@@ -11,7 +9,10 @@ use super::{
 };
 use crate::{
     base::{error::Result, path, work},
-    vault::tree::{self, Body, Entry, Flags, Listing},
+    vault::{
+        diff::pair_up,
+        tree::{self, Body, Entry, Flags, Listing},
+    },
 };
 
 /// The work that a walk has left.
@@ -42,8 +43,37 @@ fn public_entries<'d>(dir: &'d Dir) -> impl Iterator<Item = (&'d [u8], EntryKind
     dir.nodes.iter().filter_map(|node| node.public().map(|(kind, id)| (&*node.name, kind, id)))
 }
 
-fn listing(dir: &Dir) -> Arc<Listing> {
-    Arc::new(entries(dir).map(|(name, entry)| (name.into(), entry)).collect())
+/// How a directory differs from the one in the cache.
+#[derive(Default)]
+struct Comparison {
+    /// The entries that differ, as they were and as they are.
+    sides: [Listing; 2],
+    is_public_same: bool,
+}
+
+impl Comparison {
+    fn of<'c>(old: &Dir, old_nodes: impl Iterator<Item = Node<'c>>, new: &Dir) -> Self {
+        let mut found = Comparison { is_public_same: old.context == new.context, ..Self::default() };
+        for (old, new) in pair_up(old_nodes, &new.nodes, |old, new| old.name.cmp(&new.name)) {
+            let pair = [old.as_ref(), new];
+            found.is_public_same =
+                found.is_public_same && pair[0].and_then(Node::public) == pair[1].and_then(Node::public);
+            if pair[0].and_then(|node| node.entry) != pair[1].and_then(|node| node.entry) {
+                for (side, node) in found.sides.iter_mut().zip(pair) {
+                    side.extend(node.and_then(|node| Some((node.name.as_ref().into(), node.entry?))));
+                }
+            }
+        }
+        found
+    }
+}
+
+/// Whether the vault's tree and the published one have the same for this node.
+fn is_plain(node: &Node) -> bool {
+    match (node.entry, node.public()) {
+        (Some(entry), Some(public)) => tree::is_as_in_git(&node.name, entry, public),
+        (entry, public) => entry.is_none() && public.is_none(),
+    }
 }
 
 impl<'a> Scan<'a> {
@@ -79,24 +109,29 @@ impl<'a> Scan<'a> {
         self.read_databases(dir, path)?;
         dir.nodes.retain(Node::matters);
 
-        let old = self.cache.dir(node.below.cached).filter(|_| !old_id.is_null());
-        if old.as_ref().is_none_or(|old| !entries(old).eq(entries(dir))) {
-            let id = objects.put_dir(entries(dir))?;
-            if let Some(old) = &old {
-                // The step's diff then needs no pack.
-                objects.remember(old_id, listing(old));
-                objects.remember(id, listing(dir));
-            }
+        let old = self.cache.open_dir(node.below.cached).filter(|_| !old_id.is_null());
+        let compared = old.map(|(old, _, nodes)| Comparison::of(&old, nodes, dir));
+        let was_published = compared.as_ref().is_some_and(|compared| compared.is_public_same);
+        let mut id = old_id;
+        if compared.as_ref().is_none_or(|compared| compared.sides.iter().any(|side| !side.is_empty())) {
+            id = objects.put_dir(entries(dir))?;
+            // The step's diff then needs no pack.
+            compared.into_iter().for_each(|compared| objects.remember_difference([old_id, id], compared.sides));
             let mut flags = node.entry.map(|entry| entry.flags).unwrap_or_default();
             flags.set(Flags::GAPS, tree::has_gaps(dir.nodes.iter().filter_map(|node| node.entry.as_ref())));
             node.entry = Some(Entry::new(Body::Dir(id), node.stamp.perm(), flags));
         }
-        let was_published = |old: &Dir| old.context == dir.context && public_entries(old).eq(public_entries(dir));
-        if is_published && !old.as_ref().is_some_and(was_published) {
-            let public: Vec<_> = public_entries(dir).collect();
-            let is_wanted = !public.is_empty() || path.is_empty();
-            let id = is_wanted.then(|| objects.put(Kind::Tree, &tree::encode_git_tree(public))).transpose()?;
-            node.below.public = id.map(|id| (EntryKind::Tree, id));
+        if is_published && !was_published {
+            let store = || {
+                let is_same = dir.nodes.iter().all(is_plain);
+                if is_same {
+                    Ok(id)
+                } else {
+                    objects.put(Kind::Tree, &tree::encode_git_tree(public_entries(dir).collect()))
+                }
+            };
+            let is_wanted = path.is_empty() || public_entries(dir).next().is_some();
+            node.below.public = is_wanted.then(store).transpose()?.map(|id| (EntryKind::Tree, id));
         }
         Ok(())
     }

@@ -146,7 +146,7 @@ impl Objects {
         if old == new {
             return Ok(ControlFlow::Continue(()));
         }
-        let (olds, news) = (self.dir(&old)?, self.dir(&new)?);
+        let [olds, news] = self.to_compare([old, new])?;
         for (old, new) in pair_up(olds.iter(), news.iter(), |a, b| a.0.cmp(&b.0)).filter(|(old, new)| old != new) {
             let path = path::join(dir, &old.or(new).expect("one side has it").0);
             let is_wanted = |wanted: &BString| path::is_within(&path, wanted) || path::is_within(wanted, &path);

@@ -1,6 +1,7 @@
 //! The vault's objects as one command sees them: those on disk, and those it has yet to commit.
 
 use std::{
+    collections::BTreeMap,
     io::Write,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard},
@@ -30,6 +31,8 @@ pub struct Objects {
     preview: bool,
     pending: Mutex<PackWriter>,
     listings: Mutex<(HashMap<ObjectId, Arc<Listing>>, usize)>,
+    /// For two trees, the entries of each that differ from the other's.
+    differences: Mutex<BTreeMap<[ObjectId; 2], [Arc<Listing>; 2]>>,
     /// A preview stores no file. It notes where the file is.
     on_disk: Mutex<HashMap<ObjectId, PathBuf>>,
 }
@@ -58,7 +61,14 @@ impl Objects {
 
     fn new(odb: Odb, draft: Option<PathBuf>) -> Self {
         let (preview, pending) = (draft.is_none(), Mutex::new(PackWriter::new(odb.hash, draft)));
-        Objects { odb, preview, pending, listings: Mutex::default(), on_disk: Mutex::default() }
+        Objects {
+            odb,
+            preview,
+            pending,
+            listings: Mutex::default(),
+            differences: Mutex::default(),
+            on_disk: Mutex::default(),
+        }
     }
 
     pub fn hash(&self) -> hash::Kind {
@@ -150,13 +160,23 @@ impl Objects {
     }
 
     /// Keeps a decoded directory at hand.
-    pub fn remember(&self, id: ObjectId, listing: Arc<Listing>) {
+    pub(super) fn remember(&self, id: ObjectId, listing: Arc<Listing>) {
         let (listings, entries) = &mut *locked(&self.listings);
         if *entries > MAX_REMEMBERED_ENTRIES {
             (*listings, *entries) = Default::default();
         }
         *entries += listing.len().max(20_000.min(listing.len() * 8));
         listings.insert(id, listing);
+    }
+
+    pub fn remember_difference(&self, trees: [ObjectId; 2], sides: [Listing; 2]) {
+        locked(&self.differences).insert(trees, sides.map(Arc::new));
+    }
+
+    /// The entries of two trees, perhaps without those that are the same in both.
+    pub(super) fn to_compare(&self, trees: [ObjectId; 2]) -> Result<[Arc<Listing>; 2]> {
+        let known = locked(&self.differences).get(&trees).cloned();
+        known.map_or_else(|| Ok([self.dir(&trees[0])?, self.dir(&trees[1])?]), Ok)
     }
 
     pub fn pending_bytes(&self) -> u64 {

@@ -199,6 +199,11 @@ fn unescape(name: &[u8]) -> BString {
     }
 }
 
+/// Whether the vault stores `entry` just as Git would store `git`, with nothing to add.
+pub fn is_as_in_git(name: &[u8], entry: Entry, (kind, id): (EntryKind, ObjectId)) -> bool {
+    kind != EntryKind::Commit && Entry::from_git(kind, id) == entry && matches!(escape(name, &entry), Cow::Borrowed(_))
+}
+
 /// The bytes of a Git tree with these entries.
 pub fn encode_git_tree<N: AsRef<[u8]>>(mut entries: Vec<(N, EntryKind, ObjectId)>) -> Vec<u8> {
     // Git sorts a directory as if its name ended in a slash.
@@ -220,7 +225,8 @@ pub fn encode_git_tree<N: AsRef<[u8]>>(mut entries: Vec<(N, EntryKind, ObjectId)
 impl Objects {
     /// Stores a directory, given in order of name.
     pub fn put_dir<'a>(&self, entries: impl IntoIterator<Item = (&'a [u8], Entry)>) -> Result<ObjectId> {
-        let (mut tree, mut meta) = (Vec::new(), Vec::new());
+        let entries = entries.into_iter();
+        let (mut tree, mut meta) = (Vec::with_capacity(entries.size_hint().1.unwrap_or(0) + 1), Vec::new());
         for (name, entry) in entries {
             let stored = match entry.body {
                 Body::File(Content { chunks: Some(chunks), .. }) => Some((EntryKind::Tree, chunks)),
