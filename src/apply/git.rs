@@ -22,7 +22,7 @@ use crate::{
     project::{
         Locker,
         index::Index,
-        refs::{self, LogEntry, Refs, Target},
+        refs::{self, LogEntry, Target},
         repo::Repo,
     },
     vault::{
@@ -53,14 +53,6 @@ pub struct Update {
     stashes: Option<[Vec<LogEntry>; 2]>,
 }
 
-pub fn ref_changes(old: &Refs, new: &Refs) -> Vec<RefChange> {
-    let names = old.keys().chain(new.keys()).filter(|name| old.get(*name) != new.get(*name)).collect::<BTreeSet<_>>();
-    names
-        .into_iter()
-        .map(|name| RefChange { name: name.clone(), old: old.get(name).cloned(), new: new.get(name).cloned() })
-        .collect()
-}
-
 /// What it takes to get from `now` to `targets`. A target born at another time is another repository.
 pub fn plan(objects: &Objects, now: &[RepoState], targets: &[RepoState]) -> Result<Vec<Action>> {
     let same = |repos: &'_ [RepoState], repo: &RepoState| {
@@ -77,10 +69,10 @@ pub fn plan(objects: &Objects, now: &[RepoState], targets: &[RepoState]) -> Resu
             None => actions.push(Action::Rebuild(target)),
             Some(now) if now == target => {}
             Some(now) => {
-                let mut refs = ref_changes(&objects.refs(&now)?, &objects.refs(&target)?);
+                let mut refs = objects.ref_changes(&now, &target)?;
                 // Deletions first: `a` must be gone before `a/b` can be made.
                 refs.sort_by_key(|change| change.new.is_some());
-                refs.extend(ref_changes(&now.own.refs, &target.own.refs));
+                refs.extend(RefChange::between(&now.own.refs, &target.own.refs));
                 let stashes = Some([objects.stashes(&now)?, objects.stashes(&target)?]).filter(|[now, target]| now != target);
                 actions.push(Action::Update(Box::new(Update { now, target, refs, stashes })));
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gix::bstr::{BString, ByteSlice};
 
-use super::{git::ref_changes, git_index, git_setup::Setup, merge::pick};
+use super::{git_index, git_setup::Setup, merge::pick};
 use crate::{
     base::{error::Result, path, text},
     project::{
@@ -190,7 +190,7 @@ impl<'a> GitTarget<'a> {
         let mut changes = shared.map(|shared| shared.refs.clone()).unwrap_or_default();
         if step.cause.kind.is_rewrite() {
             // No fetch made these: the undo did.
-            let made = ref_changes(&self.objects.refs(was)?, &self.objects.refs(became)?).into_iter();
+            let made = self.objects.ref_changes(was, became)?.into_iter();
             changes.extend(made.filter(|change| refs::is_remote(&change.name) && change.old.is_none()));
         }
         let refs = self.reverse_refs(&now, changes)?;

@@ -4,7 +4,7 @@ use gix::bstr::ByteSlice;
 
 use super::Workspace;
 use crate::{
-    apply::{git::ref_changes, git_setup::Setup, git_target::orphans},
+    apply::{git_setup::Setup, git_target::orphans},
     base::error::Result,
     project::refs::{self, LogEntry, Target},
     vault::{
@@ -64,16 +64,13 @@ impl Workspace<'_> {
         let seen = self.newer_view(old, since)?;
         let seen = seen.as_ref().unwrap_or(old);
         let is_here = |name: &[u8]| [old, new].iter().any(|repo| repo.branch().is_some_and(|branch| branch == name));
-        let (old_refs, new_refs) = (self.objects.refs(old)?, self.objects.refs(new)?);
-        let is_anothers = |name: &[u8]| {
-            new.is_busy_elsewhere(name) || seen.is_busy_elsewhere(name) && new_refs.contains_key(name.as_bstr())
+        let is_anothers = |change: &RefChange| {
+            new.is_busy_elsewhere(&change.name) || seen.is_busy_elsewhere(&change.name) && change.new.is_some()
         };
-        let mut changes = ref_changes(&old_refs, &new_refs);
+        let mut changes = self.objects.ref_changes(old, new)?;
         if !std::ptr::eq(seen, old) {
             changes.retain(|change| is_here(&change.name));
-            changes.extend(
-                ref_changes(&self.objects.refs(seen)?, &new_refs).into_iter().filter(|change| !is_here(&change.name)),
-            );
+            changes.extend(self.objects.ref_changes(seen, new)?.into_iter().filter(|change| !is_here(&change.name)));
         }
         let forks = if changes.iter().any(|change| change.new.is_none()) { self.vault.forks()? } else { Vec::new() };
         let went_with_its_fork = |change: &RefChange| {
@@ -81,7 +78,7 @@ impl Workspace<'_> {
             change.new.is_none()
                 && fork.and_then(|fork| fork.deleted_tip).is_some_and(|tip| change.old == Some(Target::Id(tip)))
         };
-        changes.retain(|change| is_here(&change.name) || !(is_anothers(&change.name) || went_with_its_fork(change)));
+        changes.retain(|change| is_here(&change.name) || !(is_anothers(change) || went_with_its_fork(change)));
 
         let [olds, seens, news] = [self.objects.stashes(old)?, self.objects.stashes(seen)?, self.objects.stashes(new)?];
         let is_made_here = |stash: &&LogEntry| match branch_of(stash) {

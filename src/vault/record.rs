@@ -13,7 +13,7 @@ use crate::{
         codec::{self, is_default},
         error::{Context, Result},
     },
-    project::refs::{self, LogEntry, Target},
+    project::refs::{self, LogEntry, Refs, Target},
 };
 
 /// Everything about a worktree at one moment.
@@ -164,6 +164,21 @@ pub struct RefChange {
     pub old: Option<Target>,
     #[serde(with = "codec")]
     pub new: Option<Target>,
+}
+
+impl RefChange {
+    /// In order of name.
+    pub fn between(old: &Refs, new: &Refs) -> Vec<Self> {
+        let change = |(old, new): (Option<(&BString, &Target)>, Option<(&BString, &Target)>)| RefChange {
+            name: old.or(new).expect("one side has it").0.clone(),
+            old: old.map(|(_, target)| target.clone()),
+            new: new.map(|(_, target)| target.clone()),
+        };
+        super::diff::pair_up(old, new, |old, new| old.0.cmp(new.0))
+            .filter(|(old, new)| old != new)
+            .map(change)
+            .collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

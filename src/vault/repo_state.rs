@@ -10,7 +10,12 @@ use gix::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{content::Content, objects::Objects, record::State};
+use super::{
+    content::Content,
+    diff::pair_up,
+    objects::Objects,
+    record::{RefChange, State},
+};
 use crate::{
     base::{
         codec::{self, is_default},
@@ -148,6 +153,14 @@ pub fn find<'a>(repos: &'a [RepoState], path: &[u8]) -> Option<&'a RepoState> {
     repos.iter().find(|repo| repo.path == path)
 }
 
+fn parse_refs<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Result<Refs> {
+    let parse = |line: &[u8]| {
+        let (name, target) = line.split_once_str(" ")?;
+        Some((name.into(), Target::parse(target)?))
+    };
+    lines.map(parse).collect::<Option<_>>().context("a list of refs is damaged")
+}
+
 impl Objects {
     pub fn put_json(&self, value: &impl Serialize) -> Result<ObjectId> {
         self.put(Kind::Blob, &serde_json::to_vec(value)?)
@@ -163,21 +176,26 @@ impl Objects {
     }
 
     pub fn put_refs(&self, refs: &Refs) -> Result<Content> {
-        self.put_bytes(
-            &refs.iter().flat_map(|(name, target)| [name, &b" "[..], &target.line()].concat()).collect::<Vec<_>>(),
-        )
+        let mut lines = Vec::with_capacity(refs.len() * 80);
+        for (name, target) in refs {
+            lines.extend_from_slice(name);
+            lines.push(b' ');
+            target.write_line(&mut lines);
+        }
+        self.put_bytes(&lines)
     }
 
     pub fn refs(&self, repo: &RepoState) -> Result<Refs> {
-        let parse = |line: &[u8]| {
-            let (name, target) = line.split_once_str(" ")?;
-            Some((name.into(), Target::parse(target)?))
-        };
-        self.read_content(&repo.shared.refs)?
-            .lines()
-            .map(parse)
-            .collect::<Option<_>>()
-            .context("a list of refs is damaged")
+        parse_refs(self.read_content(&repo.shared.refs)?.lines())
+    }
+
+    /// The shared refs that differ. Only their lines are parsed, since there may be thousands of others.
+    pub fn ref_changes(&self, old: &RepoState, new: &RepoState) -> Result<Vec<RefChange>> {
+        let (old, new) = (self.read_content(&old.shared.refs)?, self.read_content(&new.shared.refs)?);
+        // A space sorts before every byte of a name, so the lines are in order too.
+        let differing = pair_up(old.lines(), new.lines(), Ord::cmp).filter(|(old, new)| old.is_none() || new.is_none());
+        let (old, new): (Vec<_>, Vec<_>) = differing.unzip();
+        Ok(RefChange::between(&parse_refs(old.into_iter().flatten())?, &parse_refs(new.into_iter().flatten())?))
     }
 
     pub fn stashes(&self, repo: &RepoState) -> Result<Vec<LogEntry>> {

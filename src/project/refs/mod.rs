@@ -71,11 +71,18 @@ impl Target {
         }
     }
 
-    pub fn line(&self) -> BString {
+    pub fn write_line(&self, out: &mut Vec<u8>) {
         match self {
-            Target::Id(id) => format!("{id}\n").into(),
-            Target::Symbolic(name) => [b"ref: ", name.as_slice(), b"\n"].concat().into(),
+            Target::Id(id) => id.write_hex_to(out).expect("writing to memory cannot fail"),
+            Target::Symbolic(name) => out.extend(b"ref: ".iter().chain(name.iter())),
         }
+        out.push(b'\n');
+    }
+
+    pub fn line(&self) -> BString {
+        let mut line = BString::default();
+        self.write_line(&mut line);
+        line
     }
 }
 
