@@ -51,7 +51,7 @@ impl GitWriter<'_> {
                 self.build(&repo, &state, known, is_sound)?;
             }
             (true, _) => {}
-            (false, true) => self.finish_linked(state, self.begin_linked(state)?, known)?,
+            (false, true) => self.finish_linked(state, self.begin_linked(state, None)?, known)?,
             (false, false) => self.build(&repo, state, known, is_sound)?,
         }
         self.point_at(state)
@@ -143,8 +143,9 @@ impl GitWriter<'_> {
     }
 
     /// Registers a linked worktree, whose files need not be there yet, and returns its index for
-    /// [`Self::finish_linked`]. Its branch is made if the repository lacks it.
-    pub fn begin_linked(&self, state: &RepoState) -> Result<Index> {
+    /// [`Self::finish_linked`]. Its branch is made if the repository lacks it. `live` is that index, if
+    /// another worktree is in this very state, so that the repository has all that it needs.
+    pub fn begin_linked(&self, state: &RepoState, live: Option<Index>) -> Result<Index> {
         let repo = &self.repo(state);
         self.trash(&repo.git_dir, &self.new_trash())?;
         fs::create_dir_all(&repo.git_dir).cannot("create", &repo.git_dir)?;
@@ -156,12 +157,8 @@ impl GitWriter<'_> {
         self.write_files(&locker, &repo.git_dir, &state.setup.own_files)?;
         self.write_files(&locker, &repo.git_dir, &state.own.operation)?;
 
-        let index = self.objects.index(state)?;
-        let mut roots = closure::index_roots(&index);
-        roots.extend(closure::target_roots(state.own.refs.values()).chain(state.shared.head.map(closure::Root::Any)));
-        roots.extend(self.objects.operation_roots(&state.own.operation, state.hash())?);
         let main = Repo::at(repo.work_dir.clone(), repo.common_dir.clone(), repo.common_dir.clone());
-        self.give_objects(&main, state, roots, Trust::Refs)?;
+        let index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
         if let Some((branch, head)) = state.branch().zip(state.shared.head)
             && main.find_ref(branch)?.is_none()
         {
@@ -175,6 +172,15 @@ impl GitWriter<'_> {
         locker.create_refs(&state.own.refs, state.setup.reftable)?;
         write("gitdir", path::bytes(&repo.work_dir.join(".git")))?;
         Ok(index)
+    }
+
+    /// Gives `main` the objects that a worktree in `state` needs, and returns that worktree's index.
+    fn provide_for(&self, main: &Repo, state: &RepoState) -> Result<Index> {
+        let index = self.objects.index(state)?;
+        let mut roots = closure::index_roots(&index);
+        roots.extend(closure::target_roots(state.own.refs.values()).chain(state.shared.head.map(closure::Root::Any)));
+        roots.extend(self.objects.operation_roots(&state.own.operation, state.hash())?);
+        self.give_objects(main, state, roots, Trust::Refs).map(|()| index)
     }
 
     pub fn finish_linked(&self, state: &RepoState, index: Index, known: Stamps) -> Result<()> {

@@ -4,8 +4,6 @@ pub mod codec;
 pub mod copy;
 pub mod durable;
 pub mod error;
-#[cfg(target_os = "linux")]
-pub mod memory;
 pub mod path;
 pub mod platform;
 pub mod progress;

@@ -34,7 +34,9 @@ pub fn begin(
 ) -> Result<Option<(RepoState, Index)>> {
     let Some((repo, state)) = parent.project.repo().zip(repo_state::find(states, b"")) else { return Ok(None) };
     let (own, tip) = own_state(writer.objects, state, &repo, fork)?;
-    let index = writer.begin_linked(&own)?;
+    let is_now = parent.repos()?.first() == Some(state) && !state.shared.objects_lost && !state.index.damaged;
+    let live = is_now.then(|| Index::load(&repo).ok()).flatten();
+    let index = writer.begin_linked(&own, live.filter(|index| index.digest(&index.all()) == state.index.digest))?;
     if let Some((branch, tip)) = fork.branch_ref().zip(tip) {
         Locker::new(&repo, writer.worktree).set_ref(
             branch.as_bytes(),

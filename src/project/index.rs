@@ -139,7 +139,7 @@ impl Index {
     pub fn portable(&mut self) -> Result<Vec<u8>> {
         let stats: Vec<Stat> =
             self.file.entries_mut().iter_mut().map(|entry| std::mem::take(&mut entry.stat)).collect();
-        let bytes = encode(&self.file, true);
+        let bytes = encode(&self.file);
         self.file.entries_mut().iter_mut().zip(stats).for_each(|(entry, stat)| entry.stat = stat);
         bytes
     }
@@ -151,7 +151,12 @@ impl Index {
             let is_plain = entry.stage_raw() == 0 && !entry.flags.contains(Flags::INTENT_TO_ADD);
             entry.stat = is_plain.then(|| stamp_of(path, entry)).flatten().as_ref().map(stat_of).unwrap_or_default();
         }
-        encode(&self.file, false)
+        // gix would hash it a few bytes at a time.
+        let (mut bytes, mut hasher) = (encode(&self.file)?, gix::hash::hasher(self.file.object_hash()));
+        bytes.truncate(bytes.len() - self.file.object_hash().len_in_bytes());
+        hasher.update(&bytes);
+        bytes.extend(hasher.try_finalize()?.as_slice());
+        Ok(bytes)
     }
 }
 
@@ -160,10 +165,11 @@ pub fn meaningful(flags: Flags) -> Flags {
     flags & (Flags::STAGE_MASK | Flags::ASSUME_VALID | Flags::INTENT_TO_ADD | Flags::SKIP_WORKTREE)
 }
 
-fn encode(file: &File, skip_hash: bool) -> Result<Vec<u8>> {
+/// With a checksum of zeroes.
+fn encode(file: &File) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(file.entries().len() * 84 + file.path_backing().len());
     let extensions = Extensions::Given { tree_cache: true, untracked_cache: false, end_of_index_entry: false };
-    file.write_to(&mut bytes, Options { extensions, skip_hash })?;
+    file.write_to(&mut bytes, Options { extensions, skip_hash: true })?;
     Ok(bytes)
 }
 

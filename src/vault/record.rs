@@ -169,14 +169,13 @@ pub struct RefChange {
 impl RefChange {
     /// In order of name.
     pub fn between(old: &Refs, new: &Refs) -> Vec<Self> {
-        let change = |(old, new): (Option<(&BString, &Target)>, Option<(&BString, &Target)>)| RefChange {
-            name: old.or(new).expect("one side has it").0.clone(),
-            old: old.map(|(_, target)| target.clone()),
-            new: new.map(|(_, target)| target.clone()),
-        };
-        super::diff::pair_up(old, new, |old, new| old.0.cmp(new.0))
-            .filter(|(old, new)| old != new)
-            .map(change)
+        let differing = super::diff::pair_up(old, new, |old, new| old.0.cmp(new.0)).filter(|(old, new)| old != new);
+        differing
+            .map(|(old, new)| RefChange {
+                name: old.or(new).expect("one side has it").0.clone(),
+                old: old.map(|(_, target)| target.clone()),
+                new: new.map(|(_, target)| target.clone()),
+            })
             .collect()
     }
 }
