@@ -9,6 +9,11 @@ use crate::{
     watched::{Watched, signal},
 };
 
+/// A few operations on a few paths, of which some will fail.
+pub fn random_script(rng: &mut fastrand::Rng) -> String {
+    (0..rng.usize(1..=4)).map(|_| format!("({}) 2>/dev/null || true\n", random_command(rng))).collect()
+}
+
 fn random_command(rng: &mut fastrand::Rng) -> String {
     let mut path = || (0..rng.usize(1..=3)).map(|_| ["p", "q", "r"][rng.usize(..3)]).collect::<Vec<_>>().join("/");
     let (a, b, n) = (path(), path(), rng.u32(10..100));
@@ -52,10 +57,7 @@ fn random_operations_and_overflows_leave_nothing_for_a_full_scan() {
         let (mut rng, watched) = (fastrand::Rng::with_seed(seed), Watched::new(Project::basic()));
         let (project, mut story) = (&watched.project, format!("seed {seed}"));
         for round in 0..40 {
-            let script = (0..rng.usize(1..=4))
-                .map(|_| format!("({}) 2>/dev/null || true", random_command(&mut rng)))
-                .collect::<Vec<_>>()
-                .join("\n");
+            let script = random_script(&mut rng);
             story = format!("{story}\n--\n{script}");
             if round % 16 == 15 {
                 overflow(&watched, || drop(project.sh(&script)))
@@ -127,6 +129,18 @@ fn new_rules_and_a_new_index_apply_to_files_that_had_no_event() {
 }
 
 #[test]
+fn status_and_diff_show_what_the_watcher_saw_and_leave_it_for_the_next_step() {
+    let watched = Watched::new(Project::with_files(&[("dir/a", "v1\n")]));
+    let (project, pid) = (&watched.project, watched.pid());
+    project.sh("echo v2 >dir/a");
+    assert_eq!(project.json("status")["changes"][0]["path"], "dir/a");
+    project.snapfork("diff").says("+v2");
+    watched.step();
+    assert_eq!(project.snapfork("show @:dir/a").stdout, "v2\n");
+    assert_eq!(watched.pid(), pid);
+}
+
+#[test]
 fn a_nested_repository_is_followed() {
     let watched = Watched::new(Project::basic());
     for script in [
@@ -139,7 +153,6 @@ fn a_nested_repository_is_followed() {
         watched.project.sh(script);
         watched.step();
         watched.assert_complete(script);
-        assert_eq!(watched.project.json("status")["git"], serde_json::json!([]), "after {script}");
     }
 }
 

@@ -1,8 +1,15 @@
 //! The spare checkout.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
-use crate::support::{Project, eventually, tree};
+use crate::{
+    equivalence::random_script,
+    support::{Project, eventually, tree},
+};
 
 fn spare_bytes(project: &Project) -> u64 {
     project.json("status")["disk"]["spare"].as_u64().unwrap()
@@ -42,6 +49,91 @@ fn a_fork_from_the_spare_has_everything_that_changed_since() {
     assert_eq!(fork.git("status --porcelain"), project.git("status --porcelain"));
     assert_eq!(fork.json("snap")["changed"], false);
     assert_eq!(fork.sh("find . -type f ! -path './node_modules/*' ! -name .git ! -newer node_modules/m"), "");
+    project.fsck();
+}
+
+/// A fork's first snapshot trusts the cache that came with its files, and looks at little else.
+#[test]
+fn whichever_way_it_is_made_a_fork_begins_with_the_step_that_a_full_scan_would_take() {
+    for seed in 0..3 {
+        let (mut rng, (project, _)) = (fastrand::Rng::with_seed(seed), with_spare());
+        let mut story = format!("seed {seed}");
+        for round in 0..9 {
+            let nested = ["true", "git init -q p/sub && echo 1 >p/sub/f", "rm -rf p/sub", "mkdir -p q/__pycache__"];
+            let script = format!(
+                "{}{}({}) 2>/dev/null || true",
+                random_script(&mut rng),
+                random_script(&mut rng),
+                nested[rng.usize(..4)]
+            );
+            story = format!("{story}\n--\n{script}");
+            project.sh(&script);
+            let parent = project.with_env("SNAPFORK_SPARE", if round % 3 == 0 { "0" } else { "1" });
+            let fork = parent.fork(&format!("f{round}"));
+            eventually("there is a spare", || spare_bytes(&project) > 0);
+
+            let without_caches = |project: &Project| {
+                let mut tree = project.tree();
+                tree.retain(|path, _| !path.ends_with("__pycache__"));
+                tree
+            };
+            tree::assert_same(&without_caches(&fork), &without_caches(&project));
+            assert_eq!(fork.git("status --porcelain"), project.git("status --porcelain"), "{story}");
+            let marker = fs::read(fork.git("rev-parse --path-format=absolute --git-path snapfork").trim_end()).unwrap();
+            let worktree = serde_json::from_slice::<serde_json::Value>(&marker).unwrap()["worktree"].take();
+            let (vault, worktree) = (project.at(project.vault()), worktree.as_str().unwrap());
+            let newest = || {
+                let record = vault.git(&format!("--git-dir=. log -1 --format=%B refs/snapfork/{worktree}"));
+                serde_json::from_str::<serde_json::Value>(&record).unwrap()
+            };
+            let first = newest();
+            fork.snapfork(&format!("restore @ --to ../copy{round}"));
+            let copy = tree::read(&fork.path(format!("../copy{round}")));
+            let is_counted = |path: &&PathBuf| !copy.keys().any(|other| other.parent() == Some(path));
+            let gaps = fork.json("status")["skipped"].take();
+            let has_gap = |path: &&PathBuf| {
+                gaps.as_array()
+                    .unwrap()
+                    .iter()
+                    .any(|gap| Path::new(gap["path"].as_str().unwrap()).parent() == Some(path))
+            };
+            assert_eq!(first["added"], copy.keys().filter(is_counted).filter(|path| !has_gap(path)).count(), "{story}");
+
+            fs::remove_file(vault.path(format!("timelines/{worktree}/cache"))).unwrap();
+            fork.snapfork("snap -m afresh");
+            let afresh = newest();
+            assert_eq!([&first["files"], &first["public"]], [&afresh["files"], &afresh["public"]], "{story}");
+        }
+        project.fsck();
+    }
+}
+
+#[test]
+fn one_whose_note_names_no_record_is_cleared_away() {
+    let (project, spare) = with_spare();
+    let note = project.vault().join("spare/spare.json");
+    let mut fields: serde_json::Value = serde_json::from_slice(&fs::read(&note).unwrap()).unwrap();
+    fields["files"] = fields.as_object_mut().unwrap().remove("record").unwrap()["files"].take();
+    fs::write(note, fields.to_string()).unwrap();
+    let fork = project.fork("next");
+    tree::assert_same(&fork.tree(), &project.tree());
+    eventually("there is a new spare", || spare_bytes(&project) > 0 && spare.is_dir());
+    project.snapfork("gc");
+}
+
+#[test]
+fn one_whose_step_was_thinned_still_makes_a_whole_fork() {
+    let (project, spare) = with_spare();
+    let inode = fs::metadata(spare.join("dir/c")).unwrap().ino();
+    project.snapfork("drop first");
+    project.sh("echo v2 >a; git add a");
+    let later = project.with_env("SNAPFORK_CLOCK_OFFSET", (5 * 86_400).to_string());
+    later.snap();
+    later.snapfork("gc");
+    let fork = fork(&later);
+    assert_eq!(fs::metadata(fork.path("dir/c")).unwrap().ino(), inode, "the spare was not used");
+    tree::assert_same(&fork.tree(), &project.tree());
+    later.snapfork("doctor");
     project.fsck();
 }
 

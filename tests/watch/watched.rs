@@ -41,8 +41,8 @@ impl Watched {
     /// Asserts that a full scan finds nothing that the last step missed.
     #[track_caller]
     pub fn assert_complete(&self, story: &str) {
-        let status = self.project.json("status");
-        assert_eq!(status["changes"], serde_json::json!([]), "after {story}");
+        let status = self.project.with_env("SNAPFORK_WATCH", "0").json("status");
+        assert_eq!([&status["changes"], &status["git"]], [&serde_json::json!([]); 2], "after {story}");
     }
 }
 
