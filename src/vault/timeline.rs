@@ -20,7 +20,7 @@ use super::{
 };
 use crate::base::{
     durable::{self, Draft},
-    error::{Context, IoContext, Result, read_if_exists},
+    error::{Context, IoContext, Result, bail, read_if_exists},
     text,
 };
 
@@ -65,6 +65,10 @@ impl Row {
         ObjectId::from_bytes_or_panic(&self.commit[..if self.commit_len == 32 { 32 } else { 20 }])
     }
 
+    fn is_like(&self, other: &Row) -> bool {
+        (self.step, self.kind, self.follows) == (other.step, other.kind, other.follows)
+    }
+
     pub fn is(&self, kind: Kind) -> bool {
         self.kind == kind as u8
     }
@@ -102,15 +106,22 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn open(vault: &Vault, worktree: &str, objects: &Objects) -> Result<Self> {
-        let (dir, ref_path) = (vault.state_dir(worktree), vault.dir().join("refs/snapfork").join(worktree));
-        // SAFETY: the table is appended to or replaced by rename, and never truncated.
-        let table = File::open(dir.join("table")).ok().and_then(|file| unsafe { Mmap::map(&file) }.ok());
-        // After the table, which a writer extends last: the ref is then never behind it.
-        let tip = read_ref(&ref_path)?;
-        let mut timeline =
-            Timeline { worktree: worktree.into(), ref_path, dir, table, mapped: 0, later: Vec::new(), saved: 0 };
-        timeline.catch_up(tip, objects)?;
-        Ok(timeline)
+        Self::open_at(worktree, &vault.state_dir(worktree), &vault.dir().join("refs/snapfork").join(worktree), objects)
+    }
+
+    fn open_at(worktree: &str, dir: &Path, ref_path: &Path, objects: &Objects) -> Result<Self> {
+        loop {
+            // SAFETY: the table is appended to or replaced by rename, and never truncated.
+            let table = File::open(dir.join("table")).ok().and_then(|file| unsafe { Mmap::map(&file) }.ok());
+            // After the table, which a writer extends last: the ref is then never behind it.
+            let (tip, worktree, ref_path, dir) = (read_ref(ref_path)?, worktree.into(), ref_path.into(), dir.into());
+            let mut timeline = Timeline { worktree, ref_path, dir, table, mapped: 0, later: Vec::new(), saved: 0 };
+            match timeline.catch_up(tip, objects) {
+                // Thinning has replaced the chain meanwhile.
+                Err(_) if read_ref(&timeline.ref_path)? != tip => {}
+                outcome => return outcome.map(|()| timeline),
+            }
+        }
     }
 
     /// Points a lost or damaged ref at the newest record in the table that can be read, and returns its step.
@@ -196,7 +207,25 @@ impl Timeline {
     }
 
     pub fn record(&self, at: usize, objects: &Objects) -> Result<Record> {
-        Ok(objects.record(&self.row(at).commit())?.0)
+        let mut row = self.row(at);
+        loop {
+            let error = match objects.record(&row.commit()) {
+                Ok((record, _)) => return Ok(record),
+                Err(error) => error,
+            };
+            // A reader holds no lock, and thinning gives the records that it keeps new commits.
+            let Ok(now) = Self::open_at(&self.worktree, &self.dir, &self.ref_path, objects) else { return Err(error) };
+            let since = now.rows_in(now.count_while(|other| other.time < row.time)..now.len()).map(|(_, row)| row);
+            let mut twins = since.take_while(|other| other.time == row.time).filter(|other| other.is_like(&row));
+            match twins.next() {
+                Some(twin) if twin.commit() != row.commit() && twins.all(|twin| twin.commit() != row.commit()) => {
+                    row = twin
+                }
+                Some(_) => return Err(error),
+                None if row.is_step() => bail!("step {} has just been thinned", row.step),
+                None => bail!("the timeline has just been thinned; try again"),
+            }
+        }
     }
 
     pub fn head(&self, objects: &Objects) -> Result<Option<Record>> {

@@ -7,6 +7,7 @@ mod collection;
 mod filters;
 mod lists;
 mod purge;
+mod readers;
 mod retention;
 mod space;
 
