@@ -60,7 +60,7 @@ pub fn prepare(project: Project) -> Result<()> {
     let bytes = cache.weigh(&cache.root()).bytes;
     let has_room = platform::free_space(dir.parent().unwrap_or(&dir))
         .is_some_and(|free| free > retention.min_free.as_u64() + 2 * bytes);
-    let is_affordable = Usage::of(vault)?.total() + bytes <= Budget::of(retention).kept();
+    let is_affordable = Usage::of(vault).map(|usage| usage.total() + bytes <= Budget::of(retention).kept(&usage))?;
     if vault.spare().is_some_and(|spare| spare.dir.is_dir()) || !has_room || !is_affordable {
         return Ok(());
     }

@@ -144,12 +144,12 @@ impl<'a> Collector<'a> {
     pub fn run(&self) -> Result<Collected> {
         let (before, budget) = (Usage::of(self.vault)?, Budget::of(self.retention));
         if self.objects.is_preview() {
-            return self.pass(&before, budget.kept());
+            return self.pass(&before, budget.kept(&before)).map(|(collected, _)| collected);
         }
         // What new steps cost is known only once they are packed, so at first none goes to make room.
-        let mut collected = self.pass(&before, budget.0)?;
-        if collected.after > budget.kept() && !collected.over_budget {
-            let again = self.pass(&Usage::of(self.vault)?, budget.kept())?;
+        let (mut collected, usage) = self.pass(&before, budget.0)?;
+        if collected.after > budget.kept(&usage) && !collected.over_budget {
+            let (again, _) = self.pass(&usage, budget.kept(&usage))?;
             let mut thinned = [collected.thinned, again.thinned].concat();
             thinned.sort_unstable();
             collected = Collected { thinned, before: collected.before, ..again };
@@ -163,8 +163,8 @@ impl<'a> Collector<'a> {
         Ok(collected)
     }
 
-    /// Thins by age, and then until the vault holds no more than `limit`.
-    fn pass(&self, before: &Usage, limit: u64) -> Result<Collected> {
+    /// Thins by age, and then until the vault holds no more than `limit`. Also returns what it then holds.
+    fn pass(&self, before: &Usage, limit: u64) -> Result<(Collected, Usage)> {
         let mut chains = self.chains()?;
         let repos = self.repos(&chains)?;
         let (shared, mut stocks) = self.take_stock(&repos, before)?;
@@ -177,16 +177,17 @@ impl<'a> Collector<'a> {
         thinned.sort_unstable();
 
         let after = if self.objects.is_preview() {
-            before.total().saturating_sub(stocks.iter().map(Stock::bytes).sum::<u64>().saturating_sub(cost))
+            let freed = stocks.iter().map(Stock::bytes).sum::<u64>().saturating_sub(cost);
+            Usage { steps: (before.steps + before.history).saturating_sub(freed), history: 0, ..*before }
         } else {
             self.ensure_open(&stocks, &marks)?;
             chains.iter_mut().try_for_each(|chain| self.thin(chain, &keep))?;
             stocks[0].add_new_steps()?;
             self.sweep(&repos, stocks, marks, &HashSet::default())?;
             self.tidy(&chains)?;
-            Usage::of(self.vault)?.total()
+            Usage::of(self.vault)?
         };
-        Ok(Collected { thinned, kept: keep.len(), before: before.total(), after, over_budget })
+        Ok((Collected { thinned, kept: keep.len(), before: before.total(), after: after.total(), over_budget }, after))
     }
 
     /// Links all of the project's objects. Returns what was shared before that, and the stock after.

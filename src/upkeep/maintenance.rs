@@ -73,7 +73,7 @@ fn collect_locked(here: &Workspace, dry_run: bool) -> Result<Maintained> {
 /// Whether the vault holds more than thinning leaves, or its disk is nearly full.
 fn is_pressed(vault: &Vault, retention: &Retention) -> Result<bool> {
     let is_full = platform::free_space(vault.dir()).is_some_and(|free| free < retention.min_free.as_u64());
-    Ok(is_full || Usage::of(vault)?.total() > Budget::of(retention).kept())
+    Usage::of(vault).map(|usage| is_full || usage.total() > Budget::of(retention).kept(&usage))
 }
 
 /// What is due for `project`, and for the vaults of projects that nobody works in any more.
@@ -106,8 +106,8 @@ fn maintain(project: Project, overdue: i64) -> Result<bool> {
     let (mut has_collected, mut is_first) = (false, true);
     loop {
         let here = Workspace::open(project.clone(), Access::Read, &Silent)?;
-        let (next, held) = (vault.peek_number(&here.objects)?, Usage::of(&vault)?.total());
-        let collects = is_called_for(&here, held);
+        let (next, usage) = (vault.peek_number(&here.objects)?, Usage::of(&vault)?);
+        let collects = is_called_for(&here, &usage);
         // It goes round again only for a step that called for it meanwhile, and found the lock taken.
         if !std::mem::take(&mut is_first) && !collects {
             return Ok(has_collected);
@@ -120,7 +120,7 @@ fn maintain(project: Project, overdue: i64) -> Result<bool> {
                 .and_then(|()| published::pack(&here.project, published::MANY))
         };
         // A busy machine would starve it just when steps come fastest.
-        if held > budget.at_stake() { work::urgently(round) } else { round() }?;
+        if usage.total() > budget.at_stake() { work::urgently(round) } else { round() }?;
         has_collected |= collects;
         if vault.peek_number(&here.objects)? == next {
             return Ok(has_collected);
@@ -128,10 +128,10 @@ fn maintain(project: Project, overdue: i64) -> Result<bool> {
     }
 }
 
-/// Whether to collect a vault that holds `held` bytes.
-fn is_called_for(here: &Workspace, held: u64) -> bool {
+/// Whether a collection is due, or the vault is crowded.
+fn is_called_for(here: &Workspace, usage: &Usage) -> bool {
     let (vault, due) = (&here.vault, here.vault.maintenance_due().unwrap_or(0));
-    let is_crowded = |retention: &Retention| held > Budget::of(retention).crowded();
+    let is_crowded = |retention: &Retention| usage.total() > Budget::of(retention).crowded(usage);
     let is_futile = || vault.over_budget_flag().exists() || last_error(vault).is_some();
     let may_repeat = base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL || !is_futile();
     // The retention in force is slower to find, and never has the smaller budget.

@@ -2,6 +2,7 @@
 //! start early enough to leave room for three things: the steps taken meanwhile, its own repack, and
 //! the old packs that the vault is left holding when Git repacks the project.
 
+use super::{compact, usage::Usage};
 use crate::project::settings::Retention;
 
 /// In bytes, as is each part of it.
@@ -15,17 +16,18 @@ impl Budget {
 
     /// Above this, maintenance no longer lets other processes go first.
     pub fn at_stake(self) -> u64 {
-        self.0 / 2
+        self.0 / 10 * 4
+    }
+
+    /// Above this, maintenance thins though it is not due. Any `git gc` can make the linked files
+    /// the vault's alone, so they have room kept for them, as far as that leaves some for steps.
+    pub fn crowded(self, usage: &Usage) -> u64 {
+        self.0 / 10 * 8 - usage.linked.min(self.0 / 10 * 3)
     }
 
     /// What thinning brings the vault down to.
-    pub fn kept(self) -> u64 {
-        self.0 / 10 * 6
-    }
-
-    /// Above this, maintenance thins though it is not due.
-    pub fn crowded(self) -> u64 {
-        self.0 / 10 * 7
+    pub fn kept(self, usage: &Usage) -> u64 {
+        self.crowded(usage) - self.0 / 10
     }
 
     /// How much a repack writes before it deletes what that replaces.
@@ -36,6 +38,6 @@ impl Budget {
     /// A step above this has maintenance look at once. Smaller ones add at most a sixteenth of the
     /// budget before it looks anyway.
     pub fn large_step(self) -> u64 {
-        self.0 / 16 / super::compact::EVERY as u64
+        self.0 / 16 / compact::EVERY as u64
     }
 }

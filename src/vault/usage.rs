@@ -18,6 +18,9 @@ pub struct Usage {
     pub spare: u64,
     /// Stat caches and other bookkeeping.
     pub caches: u64,
+    /// Git objects that the project has too. They are no part of the total.
+    #[serde(skip)]
+    pub linked: u64,
 }
 
 impl Usage {
@@ -26,9 +29,11 @@ impl Usage {
         for entry in
             walkdir::WalkDir::new(vault.dir()).into_iter().flatten().filter(|entry| entry.file_type().is_file())
         {
-            let Some(file) = entry.metadata().ok().filter(|file| file.nlink() == 1) else { continue };
+            let Some(file) = entry.metadata().ok() else { continue };
             let (path, name) = (entry.relative_path(), entry.file_name().as_encoded_bytes());
             let part = match () {
+                () if file.nlink() > 1 && path.starts_with("lfs") => continue,
+                () if file.nlink() > 1 => &mut usage.linked,
                 () if path.starts_with("objects/pack") && !name.starts_with(b"pack-") => &mut usage.steps,
                 () if ["objects", "other-objects", "lfs"].iter().any(|dir| path.starts_with(dir)) => &mut usage.history,
                 () if path.starts_with("trash") => &mut usage.trash,

@@ -50,14 +50,29 @@ fn the_budget_is_kept_with_no_chore_even_in_the_middle_of_a_repack() {
         project.write("data.db", noise(seed, 600_000));
         project.try_with_git(&git, "snapfork snap").exits(0);
         trees.insert(seed + 1, project.tree());
-        eventually("there is room again", || project.held() <= BUDGET / 10 * 7 && !is_maintaining(&project));
+        eventually("there is room again", || project.held() <= BUDGET / 10 * 8 && !is_maintaining(&project));
     }
     let peak = project.read("../sizes").lines().map(|size| size.parse::<u64>().unwrap()).max().unwrap();
     assert!((BUDGET / 10 * 7..BUDGET).contains(&peak), "{peak}");
     let kept = project.kept();
-    assert!((12..=14).contains(&kept.len()) && kept.ends_with(&[40]), "{kept:?}");
+    assert!((14..=16).contains(&kept.len()) && kept.ends_with(&[40]), "{kept:?}");
     kept.into_iter().for_each(|step| project.assert_restores(step, &trees[&step]));
     project.fsck();
+}
+
+#[test]
+fn room_is_kept_for_the_packs_that_gits_own_gc_leaves_behind() {
+    let project = Project::basic();
+    project.configure("[retention]\nbudget = '5 MiB'");
+    project.write("big", noise(99, 2_000_000));
+    project.sh("git add big; git commit -qm big; git gc -q");
+    for seed in 0..12 {
+        project.write("data.db", noise(seed, 300_000));
+        project.snap();
+    }
+    project.sh("snapfork gc; git commit -q --allow-empty -m more; git gc -q");
+    assert!(project.json("status")["disk"]["history"].as_u64().unwrap() > 2_000_000);
+    assert!(project.held() < 5 << 20, "{}", project.held());
 }
 
 #[test]
