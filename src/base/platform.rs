@@ -120,8 +120,13 @@ mod os {
         rustix::fs::ioctl_ficlone(to, from).is_ok()
     }
 
-    /// Copies up to `size` bytes, inside the kernel.
-    pub fn copy_bytes(from: &File, to: &File, mut size: u64) -> io::Result<()> {
+    /// Copies up to `size` bytes: inside the kernel, unless they are too few to repay setting that up.
+    pub fn copy_bytes(from: &File, mut to: &File, mut size: u64) -> io::Result<()> {
+        if let Some(buffer) = [MaybeUninit::uninit(); 32 << 10].get_mut(..size as usize) {
+            let (bytes, _) = rustix::io::read(from, buffer)?;
+            io::Write::write_all(&mut to, bytes)?;
+            size -= bytes.len() as u64;
+        }
         while size > 0 {
             match rustix::fs::sendfile(to, from, None, size.min(1 << 30) as usize)? {
                 0 => break,

@@ -65,12 +65,16 @@ pub fn build(
     is_scratch: bool,
 ) -> Result<(Vec<BString>, Vec<String>)> {
     let (draft, dir) = (fork.draft(), fork.path.parent().expect("it is in the directory of forks").to_owned());
-    fs::create_dir_all(&dir).cannot("create", &dir)?;
+    // Before the fork is registered, or `discard` could take another's directory for it.
+    fs::create_dir_all(&draft).cannot("create", &draft)?;
     let (project, started) = (super::project_of(parent, fork), Instant::now());
     let writer = GitWriter { root: &fork.path, worktree: &fork.worktree, ..parent.git_writer() };
     let (checkout, own) = work::join(
         || check_out(parent, origin, &draft, &project.state_dir()),
-        || repos::begin(parent, &writer, fork, &origin.repos),
+        || {
+            project.home.register(&project.identity, &Place { path: fork.path.clone(), linked: true })?;
+            repos::begin(parent, &writer, fork, &origin.repos)
+        },
     );
     let (checkout, own, elapsed) = (checkout?, own?, started.elapsed());
 
@@ -79,8 +83,6 @@ pub fn build(
     if let Ok(root) = fs::metadata(&parent.project.root) {
         fs::set_permissions(&draft, root.permissions()).cannot("write", &draft)?;
     }
-    // Only now that the draft exists, or `discard` could take another's directory for the fork.
-    project.home.register(&project.identity, &Place { path: fork.path.clone(), linked: true })?;
     platform::rename_new(rustix::fs::CWD, &draft, &fork.path).cannot("create", &fork.path)?;
 
     let mut workspace = Workspace::with_settings(project, parent.settings.clone(), Access::Write, parent.progress)?;
@@ -116,7 +118,7 @@ pub fn build(
     Ok((carried, notes))
 }
 
-/// Writes the files into the new directory `draft`, by the quickest way there is. Their cache, if
+/// Writes the files into the empty directory `draft`, by the quickest way there is. Their cache, if
 /// they have one, goes in `state_dir`.
 fn check_out(parent: &Workspace, origin: &Origin, draft: &Path, state_dir: &Path) -> Result<Checkout> {
     let (mtime, root, cache) = (source_time(), &parent.project.root, parent.cache());
@@ -127,7 +129,6 @@ fn check_out(parent: &Workspace, origin: &Origin, draft: &Path, state_dir: &Path
     if let Some(checkout) = spare::take(parent, state.files, draft, state_dir)? {
         return Ok(checkout);
     }
-    fs::create_dir(draft).cannot("create", draft)?;
     let writer = Writer::new(&parent.objects, parent.progress).dated(mtime);
     if cache.memo().is_some_and(|memo| memo.state.files == state.files) {
         writer.replicate(cache, root, draft, state_dir).map(|()| cold(Known::new(), Some(Vec::new())))
