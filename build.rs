@@ -21,6 +21,7 @@ const PROBE: &str = "fn main() { assert!(std::thread::spawn(|| panic!()).join().
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs\ncargo::rerun-if-env-changed=SNAPFORK_STATIC");
+    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     let var = |name| env::var(name).unwrap_or_default();
     if !var("TARGET").ends_with("-linux-gnu") || var("TARGET") != var("HOST") || var("SNAPFORK_STATIC") == "0" {
         return Ok(());
@@ -40,6 +41,7 @@ fn main() -> std::io::Result<()> {
     rustc.args(args.iter().map(|arg| format!("-Clink-arg={arg}")));
     let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
     if succeeds(&mut rustc) && succeeds(&mut Command::new(probe)) {
+        println!("cargo::rustc-cfg=static_glibc");
         args.iter().for_each(|arg| println!("cargo::rustc-link-arg-bins={arg}"));
     }
     Ok(())

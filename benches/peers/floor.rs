@@ -81,6 +81,7 @@ fn bare_copy(lab: &Lab) {
     let files = files_of(&site);
     let copy_all = || {
         let copy = site.root.with_file_name(format!("copy-{}", fastrand::u32(..)));
+        fs::create_dir(&copy).unwrap();
         files.par_chunk_by(|a, b| a.0 == b.0).for_each(|files| {
             fs::create_dir_all(copy.join(&files[0].0)).unwrap();
             let [from, to] = [&site.root, &copy].map(|root| File::open(root.join(&files[0].0)).unwrap());

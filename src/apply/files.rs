@@ -3,11 +3,7 @@
 //! Everything new is first written under a temporary name, so a missing object or a full disk
 //! changes nothing. What follows is only removals and renames. No symlink is ever followed.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    os::fd::OwnedFd,
-    path::Path,
-};
+use std::{collections::HashMap, os::fd::OwnedFd, path::Path};
 
 use gix::{
     bstr::BString,
@@ -35,6 +31,16 @@ use crate::{
 /// Opens a directory of the worktree, name by name, so that no symlink can lead out of it.
 pub fn open_dir(root: &Path, dir: &[u8]) -> rustix::io::Result<OwnedFd> {
     path::names(dir).try_fold(copy::open_dir(rustix::fs::CWD, root)?, copy::open_dir)
+}
+
+/// Runs `work` while those of `dirs` that are read-only can be written in. It keeps no journal, so
+/// it is only for a tree that is discarded if the process dies.
+pub fn while_writable<'a, T>(root: &Path, dirs: impl Iterator<Item = &'a [u8]>, work: impl FnOnce() -> T) -> T {
+    let unlocked = Unlocked::among(root, dirs);
+    unlocked.iter().for_each(|dir| dir.set(root, 0o200));
+    let outcome = work();
+    unlocked.iter().for_each(|dir| dir.set(root, 0));
+    outcome
 }
 
 /// The stamps of the files that a plan overwrites or deletes, whose bytes are known to be saved.
@@ -109,16 +115,9 @@ pub fn stage<'a>(
     }
 
     journal.temporaries = tops.iter().filter_map(|(_, temporary)| temporary.clone()).collect();
-    let parents: BTreeSet<_> = tops.iter().map(|(change, _)| path::split(&change.path).0).collect();
-    let read_only = |dir: &[u8]| {
-        let perm = Stamp::of_path(&path::on_disk(root, dir)).ok().filter(Stamp::is_dir)?.perm();
-        (perm & 0o200 == 0).then(|| Unlocked { dir: dir.into(), perm })
-    };
-    journal.unlocked = parents.into_iter().filter_map(read_only).collect();
+    journal.unlocked = Unlocked::among(root, tops.iter().map(|(change, _)| path::split(&change.path).0));
     journal.write(state_dir)?;
-    for Unlocked { dir, perm } in &journal.unlocked {
-        let _ = open_dir(root, dir).and_then(|dir| rustix::fs::fchmod(dir, copy::mode(perm | 0o200)));
-    }
+    journal.unlocked.iter().for_each(|dir| dir.set(root, 0o200));
     let written = writer.create(root, &items).map_err(|error| {
         let refusal = refuse(format!("{error:#}"));
         let is_the_systems = error.chain().any(|cause| cause.is::<std::io::Error>() || cause.is::<Errno>());

@@ -2,6 +2,7 @@
 //! what was done as an interrupted step, which can be undone, or finished by running it again.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -14,6 +15,7 @@ use crate::{
         codec, copy, durable,
         error::{IoContext, Result, remove_if_exists},
         path,
+        stamp::Stamp,
     },
     capture::TEMPORARY_PREFIX,
     vault::record::Cause,
@@ -33,8 +35,25 @@ pub struct Journal {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Unlocked {
     #[serde(with = "codec")]
-    pub dir: BString,
-    pub perm: u16,
+    dir: BString,
+    perm: u16,
+}
+
+impl Unlocked {
+    /// Those of `dirs` that are read-only.
+    pub fn among<'a>(root: &Path, dirs: impl Iterator<Item = &'a [u8]>) -> Vec<Self> {
+        let read_only = |dir: &[u8]| {
+            let perm = Stamp::of_path(&path::on_disk(root, dir)).ok().filter(Stamp::is_dir)?.perm();
+            (perm & 0o200 == 0).then(|| Unlocked { dir: dir.into(), perm })
+        };
+        BTreeSet::from_iter(dirs).into_iter().filter_map(read_only).collect()
+    }
+
+    /// Gives it the permissions that it had, and `more`.
+    pub fn set(&self, root: &Path, more: u16) {
+        let _ = super::files::open_dir(root, &self.dir)
+            .and_then(|dir| rustix::fs::fchmod(dir, copy::mode(self.perm | more)));
+    }
 }
 
 fn file(state_dir: &Path) -> PathBuf {
@@ -68,9 +87,7 @@ impl Journal {
                 durable::remove_tree(&temporary)?;
             }
         }
-        for Unlocked { dir, perm } in self.unlocked.iter().rev() {
-            let _ = super::files::open_dir(root, dir).and_then(|dir| rustix::fs::fchmod(dir, copy::mode(*perm)));
-        }
+        self.unlocked.iter().rev().for_each(|dir| dir.set(root, 0));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{
     fs::File,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::Path,
 };
 
@@ -60,22 +60,26 @@ impl Writer<'_> {
         to: &File,
     ) -> Result<()> {
         let mut dir = cache.dir(node.below.cached).context("the stat cache is damaged")?;
-        let create = |node: &mut Node<'c>| {
+        let create = |node: &mut Node<'c>, source: Option<&OwnedFd>| {
             let (entry, name) = (node.entry.expect("it is saved"), &*node.name);
             let failed = || format!("cannot write {}", text::escape(path::join(place, name)));
             self.progress.advance(1);
             if entry.dir().is_none() {
-                let source = from.zip(node.evidence()).map(|(dir, (stamp, _))| (dir, name, stamp));
+                let source = source.zip(node.evidence()).map(|(dir, (stamp, _))| (dir.as_fd(), name, stamp));
                 node.stamp = self.create_file(to.as_fd(), name, entry, source).with_context(failed)?;
                 node.marks.remove(Marks::RACY);
                 return Ok(());
             }
             rustix::fs::mkdirat(to, name, copy::mode(entry.perm | 0o700)).with_context(failed)?;
             let (made, place) = (copy::open_dir(to, name).with_context(failed)?, path::join(place, name));
-            let source = from.and_then(|from| copy::open_dir(from, name).ok());
-            self.replicate_dir(cache, node, &place, source.as_ref().map(AsFd::as_fd), &made.into())
+            self.replicate_dir(cache, node, &place, from, &made.into())
         };
-        work::each(true, runs(&mut dir.nodes), |run| run.into_iter().try_for_each(create))?;
+        work::each(true, runs(&mut dir.nodes), |run| {
+            // Opened for each run, so that a deep tree holds one descriptor for each level and not two.
+            let from = from.filter(|_| !run[0].is_captured_dir());
+            let source = from.and_then(|root| copy::open_dir(root, [b"./", place].concat()).ok());
+            run.into_iter().try_for_each(|node| create(node, source.as_ref()))
+        })?;
         // The root stays writable for what is yet to be added.
         let perm = node.stamp.perm() | if place.is_empty() { 0o700 } else { 0 };
         node.stamp = copy::finish(to, perm, self.mtime).cannot("write in", path::os(place))?;

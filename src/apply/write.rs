@@ -22,7 +22,7 @@ use crate::{
     vault::{
         content::Content,
         objects::Objects,
-        tree::{Body, Entry},
+        tree::{Body, Entry, Flags},
     },
 };
 
@@ -108,7 +108,8 @@ impl<'a> Writer<'a> {
                         let source = self.source.as_ref().zip(*twin);
                         let source = source.map(|((root, _), stamp)| (root.as_fd(), item.path.as_slice(), stamp));
                         let stamp = self.create_file(dir.as_fd(), name, item.entry, source).with_context(failed)?;
-                        known.push((item.path.clone(), (stamp, content)));
+                        // Only reading it tells the next snapshot that it is a database.
+                        known.extend((!item.entry.is(Flags::DATABASE)).then(|| (item.path.clone(), (stamp, content))));
                     }
                     None => {
                         rustix::fs::mkdirat(dir, name, copy::mode(0o700)).with_context(failed)?;

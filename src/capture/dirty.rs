@@ -12,6 +12,8 @@ pub struct Dirty {
     all: bool,
     /// Read this file even if its metadata is as it was.
     reread: bool,
+    /// Judge the entries of this directory afresh, though they and the rules are as they were.
+    recast: bool,
     below: BTreeMap<BString, Dirty>,
 }
 
@@ -24,20 +26,29 @@ pub enum Doubt {
     Tree,
 }
 
-pub(super) static CLEAN: Dirty = Dirty { all: false, reread: false, below: BTreeMap::new() };
-pub(super) static ALL: Dirty = Dirty { all: true, reread: false, below: BTreeMap::new() };
+pub(super) static CLEAN: Dirty = Dirty { all: false, reread: false, recast: false, below: BTreeMap::new() };
+pub(super) static ALL: Dirty = Dirty { all: true, reread: false, recast: false, below: BTreeMap::new() };
 
 impl Dirty {
     pub fn everything() -> Self {
         ALL.clone()
     }
 
-    pub fn add(&mut self, path: &[u8], doubt: Doubt) {
+    fn node(&mut self, path: &[u8]) -> &mut Dirty {
         let mut at = self;
         for name in path::names(path) {
             let all = at.all;
             at = at.below.entry(name.into()).or_insert_with(|| Dirty { all, ..Dirty::default() });
         }
+        at
+    }
+
+    pub fn recast(&mut self, dir: &[u8]) {
+        self.node(dir).recast = true;
+    }
+
+    pub fn add(&mut self, path: &[u8], doubt: Doubt) {
+        let at = self.node(path);
         at.reread |= doubt >= Doubt::Content;
         if doubt == Doubt::Tree {
             at.widen();
@@ -52,6 +63,10 @@ impl Dirty {
     /// `None` if nothing at or below `name` has changed.
     pub(super) fn child(&self, name: &[u8]) -> Option<&Dirty> {
         self.below.get(name.as_bstr()).or(self.all.then_some(&ALL))
+    }
+
+    pub(super) fn wants_recast(&self) -> bool {
+        self.recast
     }
 
     pub(super) fn wants_reread(&self) -> bool {

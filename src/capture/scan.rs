@@ -238,7 +238,7 @@ impl<'a> Scan<'a> {
             place = Place { rules: &rules, rules_digest: mix(place.rules_digest, &[own_rules]), ..place };
         }
         let context = place.context();
-        let is_recast = is_new || context != dir.context;
+        let is_recast = is_new || context != dir.context || dirty.wants_recast();
         (dir.context, dir.own_rules) = (context, own_rules);
         is_restaged |= is_recast && !is_new && self.restage(&mut dir, &place, false);
         let recast_all = is_recast || is_restaged;

@@ -1,5 +1,7 @@
 //! The command line: arguments in, library calls, and words out.
 
+#[cfg(static_glibc)]
+mod accounts;
 mod app;
 mod args;
 mod browse;

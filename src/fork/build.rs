@@ -9,9 +9,9 @@ use gix::bstr::BString;
 
 use super::{carry::Carry, from_commit, naming, repos, spare};
 use crate::{
-    apply::{git::GitWriter, write::Writer},
+    apply::{files, git::GitWriter, write::Writer},
     base::{
-        self,
+        self, durable,
         error::{IoContext, Result},
         path, platform,
         stamp::SECOND,
@@ -26,6 +26,7 @@ use crate::{
     project::{Project, registry::Place},
     vault::{
         forks::{Fork, Phase},
+        private::PrivatePaths,
         record::{Cause, Kind, State},
         repo_state::RepoState,
     },
@@ -66,7 +67,8 @@ pub fn build(
 ) -> Result<(Vec<BString>, Vec<String>)> {
     let (draft, dir) = (fork.draft(), fork.path.parent().expect("it is in the directory of forks").to_owned());
     // Before the fork is registered, or `discard` could take another's directory for it.
-    fs::create_dir_all(&draft).cannot("create", &draft)?;
+    fs::create_dir_all(&dir).cannot("create", &dir)?;
+    durable::create_private_dir(&draft)?;
     let (project, started) = (super::project_of(parent, fork), Instant::now());
     let writer = GitWriter { root: &fork.path, worktree: &fork.worktree, ..parent.git_writer() };
     let (checkout, own) = work::join(
@@ -80,15 +82,18 @@ pub fn build(
 
     let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: checkout.mtime - SECOND };
     let (carried, mut notes) = carry.run()?;
-    if let Ok(root) = fs::metadata(&parent.project.root) {
-        fs::set_permissions(&draft, root.permissions()).cannot("write", &draft)?;
-    }
     platform::rename_new(rustix::fs::CWD, &draft, &fork.path).cannot("create", &fork.path)?;
 
     let mut workspace = Workspace::with_settings(project, parent.settings.clone(), Access::Write, parent.progress)?;
     workspace.adopt_cache();
     let stamps = Stamps { cache: Some(workspace.cache()), written: Some(&checkout.written) };
-    repos::finish(&writer, own, &origin.source, &origin.repos, stamps)?;
+    let work_dirs = origin.repos.iter().map(|repo| repo.path.as_slice());
+    files::while_writable(&fork.path, work_dirs, || {
+        repos::finish(&writer, own, &origin.source, &origin.repos, stamps)
+    })?;
+    if let Ok(root) = fs::metadata(&parent.project.root) {
+        fs::set_permissions(&fork.path, root.permissions()).cannot("write", &fork.path)?;
+    }
 
     let label = match (fork.step, fork.head) {
         (0, Some(commit)) => format!("fork {} of commit {}", fork.name, commit.to_hex_with_len(7)),
@@ -144,5 +149,7 @@ fn unknown(fork: &Workspace, origin: &Origin, changed: Option<&[BString]>, carri
     let git_dirs = memo.repos().chain(&origin.repos).map(|repo| path::join(&repo.path, b".git"));
     let mut dirty = Dirty::default();
     gaps.chain(git_dirs).chain(changed.iter().chain(carried).cloned()).for_each(|path| dirty.add(&path, Doubt::Tree));
+    // The cache may be from before a path became private, and the fork must not publish it.
+    PrivatePaths::of(&fork.vault).dirs()?.iter().for_each(|dir| dirty.recast(dir));
     Ok(dirty)
 }

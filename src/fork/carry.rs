@@ -59,7 +59,9 @@ impl Carry<'_> {
             copier.tree(&path::on_disk(root, path), &to, self.newest, self.parent.progress)?;
             if *reason == Reason::Regenerable { relocation.fix(self.draft, &to) } else { Ok(Vec::new()) }
         };
-        let unfixed = crate::base::work::map(wanted.len() > 16, wanted.iter().collect(), copy)?.concat();
+        let copy_all = || crate::base::work::map(wanted.len() > 16, wanted.iter().collect(), copy);
+        let unfixed =
+            files::while_writable(self.draft, wanted.keys().map(|path| path::split(path).0), copy_all)?.concat();
         self.parent.progress.finish();
         if !unfixed.is_empty() {
             notes

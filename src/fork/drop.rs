@@ -13,7 +13,7 @@ use crate::{
         stamp::Stamp,
         text,
     },
-    capture::Effort,
+    capture::{Effort, cache},
     ops::{Access, Workspace, snapshot::Look},
     project::{Locker, refs::Target, registry, repo::Repo, settings::Settings},
     vault::{
@@ -156,7 +156,7 @@ fn finish_drop(workspace: &Workspace, fork: &Fork) -> Result<Option<String>> {
     let branch = unregister(workspace, fork, admin.as_deref(), is_disposable)?;
     let deleted_tip = if let Branch::Deleted(tip) = branch { Some(tip) } else { None };
     project.home.unregister(&project.identity, &fork.path)?;
-    base::error::remove_if_exists(project.state_dir().join("cache"))?;
+    base::error::remove_if_exists(cache::file(&project.state_dir()))?;
     workspace.vault.save_fork(&Fork { phase: Phase::Dropped, deleted_tip, ..fork.clone() })?;
     if platform::spawn_self(["background".as_ref(), "delete".as_ref(), fork.draft().as_os_str()]).is_err() {
         delete_draft(&fork.draft())?;

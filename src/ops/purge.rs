@@ -16,6 +16,7 @@ use crate::{
         error::{Result, remove_if_exists},
         path,
     },
+    capture::cache,
     capture::publish::Publisher,
     project::index::Index,
     vault::{
@@ -202,7 +203,7 @@ impl Collector<'_> {
         }
         for chain in &mut chains {
             chain.timeline.commit(objects, None)?;
-            remove_if_exists(self.vault.state_dir(&chain.timeline.worktree).join("cache"))?;
+            remove_if_exists(cache::file(&self.vault.state_dir(&chain.timeline.worktree)))?;
         }
         durable::remove_tree(&self.vault.trash_dir())?;
         drop(lock);

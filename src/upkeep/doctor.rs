@@ -16,7 +16,7 @@ use crate::{
         progress::Progress,
         text, work,
     },
-    capture::{Effort, publish},
+    capture::{Effort, cache, publish},
     fork,
     ops::{Access, Workspace, recover},
     project::{Locker, Project, home::Home, refs::Target, settings::Settings},
@@ -183,7 +183,7 @@ impl Doctor<'_> {
         }
         if !self.dry_run {
             // The stat cache would go on vouching for what is missing.
-            remove_if_exists(workspace.project.state_dir().join("cache"))?;
+            remove_if_exists(cache::file(&workspace.project.state_dir()))?;
             workspace.forget_cache();
         }
         let what = corrupt.first().map_or(reason, |id| format!("object {id} is damaged"));

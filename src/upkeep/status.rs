@@ -5,6 +5,7 @@ use gix::bstr::BString;
 use crate::{
     agent::{self, install},
     base::error::Result,
+    capture::Effort,
     ops::{Workspace, history},
     project::registry::Place,
     vault::{diff::Change, forks::Fork, record::Record, tree::Reason, usage::Usage},
@@ -41,7 +42,7 @@ pub fn hooks() -> Vec<(&'static dyn agent::Client, install::Health)> {
 /// `workspace` was opened for reading.
 pub fn status(workspace: &mut Workspace) -> Result<Status> {
     let last = workspace.last_step()?;
-    let taken = watch::glance(workspace)?;
+    let taken = workspace.snapshot_pending(Effort::Full)?;
     let (objects, vault, now) = (&workspace.objects, &workspace.vault, crate::fork::list::files_of(workspace));
     let changes = taken.before.map(|before| objects.diff(before.files, now)).transpose()?.unwrap_or_default();
     let git_changes =

@@ -40,6 +40,12 @@ impl PrivatePaths {
         Ok(bytes.split_str("\0").filter(|path| !path.is_empty()).map(BString::from).collect())
     }
 
+    /// The directories in which the list names something.
+    pub fn dirs(&self) -> Result<BTreeSet<BString>> {
+        let dir = |path: &BString| crate::base::path::split(path.trim_with(|c| c == '/')).0.into();
+        Ok(self.read()?.iter().map(dir).collect())
+    }
+
     pub fn contains(&self, path: &[u8]) -> Result<bool> {
         let known = self.known.get_or_init(|| Ok(self.read()?.into_iter().collect()));
         Ok(known.as_ref().map_err(|error| anyhow!("{error:#}"))?.contains(path.as_bstr()))

@@ -18,17 +18,13 @@ pub use self::unsupported::{Watcher, serve};
 #[cfg(target_os = "linux")]
 pub use self::{client::Watcher, server::serve};
 
-use crate::{
-    base::error::Result,
-    capture::Effort,
-    ops::{Workspace, snapshot::Taken},
-};
+use crate::{base::error::Result, capture::Effort, ops::Workspace};
 
 /// The cheapest snapshot there is, for a report that changes nothing.
-pub fn glance(workspace: &mut Workspace) -> Result<Taken> {
+pub fn glance(workspace: &mut Workspace) -> Result<()> {
     let mut watcher = Watcher::of(&workspace.project);
     let look = watcher.look(workspace, Effort::Quick);
-    workspace.snapshot(workspace.activity.suspect(), look)
+    workspace.snapshot(workspace.activity.suspect(), look).map(drop)
 }
 
 /// What a running watcher says of itself.

@@ -138,3 +138,34 @@ fn read_only_directories_do_not_stop_an_undo() {
     as_user(&project, "snapfork undo; test ! -e d/g; echo more >>d/f; touch d/h").exits(0);
     assert_eq!(project.read("d/f"), "1\nmore\n");
 }
+
+#[test]
+fn read_only_directories_do_not_stop_a_fork() {
+    let project = Project::basic();
+    project
+        .sh("mkdir -p ro/node_modules; echo 1 >ro/node_modules/x; git init -q sub; echo 1 >sub/f; chmod 555 ro sub .");
+    as_user(&project, "snapfork fork f").exits(0);
+    let fork = project.at(project.base.join("app.forks/f"));
+    crate::support::tree::assert_same(&fork.tree(), &project.tree());
+    assert!(fork.exists("sub/.git/HEAD") && fork.exists(".git"));
+    assert_eq!(fork.sh("ls -ld . | cut -c1-10"), "dr-xr-xr-x");
+    project.sh("chmod -R u+w . ../app.forks");
+}
+
+#[test]
+fn a_user_who_is_not_in_the_password_file_is_looked_up_without_a_crash() {
+    let project = Project::basic();
+    project.git("config core.excludesFile '~no-such-user/ignore'");
+    project.sh("git config --global includeIf.gitdir:~no-such-user/work/.path other");
+    assert_eq!(project.snap(), 1);
+}
+
+#[test]
+fn another_users_home_is_found() {
+    let project = Project::basic();
+    let up = "/..".repeat(8);
+    project
+        .sh(&format!("echo token >../ignore; echo 1 >token; git config core.excludesFile \"~root{up}$PWD/../ignore\""));
+    project.snap();
+    assert_eq!(project.git("ls-tree SNAPFORK_HEAD token"), project.git("ls-files --others --exclude-standard"));
+}

@@ -276,3 +276,20 @@ fn a_dry_run_makes_nothing() {
     project.snapfork("fork w --dry-run").says("Would fork w");
     assert_eq!(project.traces(), before);
 }
+
+#[test]
+fn the_files_of_a_repository_that_the_fork_lacks_stay_private() {
+    let project = Project::basic();
+    project.sh("git init -q ../other; git -C ../other commit -q --allow-empty -m one; git -C ../other worktree add -q $PWD/linked");
+    project.sh("echo token >../other/.git/info/exclude; echo secret >linked/token");
+    assert_eq!(project.fork("f").read("linked/token"), "secret\n");
+    project.try_sh("git cat-file -e $(git hash-object linked/token)").exits(1);
+}
+
+#[test]
+fn a_deep_tree_needs_one_descriptor_for_each_level() {
+    let (project, deep) = (Project::basic(), "d/".repeat(150) + "file");
+    project.write(&deep, "bottom");
+    project.sh("ulimit -n 256; snapfork fork f");
+    assert_eq!(project.read(format!("../app.forks/f/{deep}")), "bottom");
+}

@@ -129,15 +129,13 @@ fn new_rules_and_a_new_index_apply_to_files_that_had_no_event() {
 }
 
 #[test]
-fn status_and_diff_show_what_the_watcher_saw_and_leave_it_for_the_next_step() {
-    let watched = Watched::new(Project::with_files(&[("dir/a", "v1\n")]));
-    let (project, pid) = (&watched.project, watched.pid());
-    project.sh("echo v2 >dir/a");
-    assert_eq!(project.json("status")["changes"][0]["path"], "dir/a");
-    project.snapfork("diff").says("+v2");
-    watched.step();
-    assert_eq!(project.snapfork("show @:dir/a").stdout, "v2\n");
-    assert_eq!(watched.pid(), pid);
+fn a_write_that_raises_no_event_is_shown_by_status_and_diff() {
+    let project = Project::with_files(&[("dir/a", "v1\n")]);
+    project.sh("ln dir/a ../link");
+    let watched = Watched::new(project);
+    watched.project.sh("echo v2 >../link");
+    assert_eq!(watched.project.json("status")["changes"][0]["path"], "dir/a");
+    watched.project.snapfork("diff").says("+v2");
 }
 
 #[test]

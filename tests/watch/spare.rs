@@ -109,6 +109,36 @@ fn whichever_way_it_is_made_a_fork_begins_with_the_step_that_a_full_scan_would_t
 }
 
 #[test]
+fn what_became_private_since_it_was_made_is_not_published() {
+    for hiding in [
+        "echo dir >>.gitignore; snapfork snap; git checkout -q .gitignore",
+        "git init -q dir; snapfork snap; rm -rf dir/.git",
+        "echo 'dir/deep/token filter=x' >.gitattributes; snapfork snap; rm .gitattributes",
+    ] {
+        let project = Project::basic().with_env("SNAPFORK_SPARE", "1");
+        project.sh("echo .env >.gitignore; git add .; git commit -qm rules; mkdir -p dir/deep; echo 1 >dir/deep/token");
+        project.fork("first");
+        eventually("there is a spare", || spare_bytes(&project) > 0);
+        project.sh(&format!("echo secret >dir/deep/token; {hiding}"));
+        assert_eq!(fork(&project).read("dir/deep/token"), "secret\n");
+        project.try_sh("git cat-file -e $(git hash-object dir/deep/token)").exits(1);
+    }
+}
+
+#[test]
+fn a_database_made_since_is_known_for_one() {
+    let (project, _) = with_spare();
+    project.write("data", [&b"SQLite format 3\0"[..], &[0; 1008]].concat());
+    let fork = fork(&project);
+    let trees = fork.at(project.vault()).git("--git-dir=. for-each-ref --sort=-committerdate --format='%(tree)'");
+    let with_data = |tree: &&str| {
+        project.at(project.vault()).try_sh(&format!("git --git-dir=. cat-file -e {tree}:data")).code == Some(0)
+    };
+    let trees: Vec<_> = trees.lines().filter(with_data).collect();
+    assert!(trees.len() == 2 && trees[0] == trees[1], "{trees:?}");
+}
+
+#[test]
 fn one_whose_note_names_no_record_is_cleared_away() {
     let (project, spare) = with_spare();
     let note = project.vault().join("spare/spare.json");

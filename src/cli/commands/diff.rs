@@ -2,6 +2,7 @@ use std::{ffi::OsString, io::Write};
 
 use snapfork::{
     base::path,
+    capture::Effort,
     fork::{self, list},
     ops::{Access, patch::Patch},
     vault::tree::Flags,
@@ -45,7 +46,7 @@ impl Args {
         };
         let new = match self.revs.get(1) {
             Some(rev) => app.resolve(&workspace, rev, &format!("diff {} -- ", text::word(&self.revs[0])))?.state.files,
-            None => snapfork::watch::glance(&mut workspace).map(|_| list::files_of(&workspace))?,
+            None => workspace.snapshot_pending(Effort::Full).map(|_| list::files_of(&workspace))?,
         };
         let mut changes = workspace.objects.diff_within(old, new, &paths)?;
         // A merge would not bring a fork's ignored files.
