@@ -17,6 +17,7 @@ use walkdir::{DirEntry, WalkDir};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
+    disk::{SHADOW, shadow_size},
     lab::{Lab, Site},
     measure::{mb, row, table},
 };
@@ -82,10 +83,12 @@ pub fn heavy_use(lab: &Lab) {
         "mkdir -p ~/.config/snapfork; printf '[retention]\\nbudget = {BUDGET}\\n' >~/.config/snapfork/config.toml"
     ));
     site.run("snapfork snap");
+    // It leaves out the builds too, and keeps every step, having no way to thin.
+    site.run("git init -q --bare ../shadow");
     let vault = std::path::PathBuf::from(site.sh("echo ~/.local/share/snapfork/vaults/*"));
     let (mut rng, mut digests, mut most) = (fastrand::Rng::with_seed(1), HashMap::new(), 0);
     let (files, peak) = (site.run("git ls-files *.c"), watch_peak(&vault));
-    let files: Vec<_> = files.lines().collect();
+    let (files, mut recent) = (files.lines().collect::<Vec<_>>(), Vec::new());
     for day in 0..days {
         let started = Instant::now();
         for step in 0..STEPS_A_DAY {
@@ -97,7 +100,11 @@ pub fn heavy_use(lab: &Lab) {
             work(&site, &mut rng, day, step);
             site.hook("PostToolUse");
             let number: u64 = fs::read_to_string(vault.join("counter")).unwrap().trim().parse().unwrap();
+            site.run(&format!("{SHADOW} add -Af -- . :!build"));
+            site.run(&format!("{SHADOW} commit -qm step"));
             digests.insert(number, digest(&site.root));
+            // The merge has taken a step of its own before the hook could.
+            recent.extend((day + 2 >= days && step != 450).then_some(number));
         }
         let now = held(&vault);
         let today = peak.swap(0, Relaxed).max(now);
@@ -119,10 +126,27 @@ pub fn heavy_use(lab: &Lab) {
         assert_eq!(Some(&digest(&out)), digests.get(&number(step)), "{step}");
         fs::remove_dir_all(&out).unwrap();
     }
+    let is_kept = |step: &u64| kept.iter().any(|kept| number(kept) == *step);
+    assert!(recent.iter().all(is_kept), "a step of the last two days was thinned");
+    assert!(most <= BUDGET, "the vault held {}", mb(most));
     table(
         &format!("{days} days of {STEPS_A_DAY} steps"),
-        &["Budget", "Most held", "Held at the end", "Kept tool steps, all restored exactly", "Oldest of them"],
+        &[
+            "Budget",
+            "Most held",
+            "Held at the end",
+            "Kept tool steps, all restored exactly",
+            "Oldest of them",
+            "Shadow Git repository, after gc",
+        ],
     );
     let age = digests.keys().filter(|&&later| later >= number(kept[kept.len() - 1])).count() as u64 / STEPS_A_DAY;
-    row(&[mb(BUDGET), mb(most), mb(held(&vault)), kept.len().to_string(), format!("{age} days")]);
+    row(&[
+        mb(BUDGET),
+        mb(most),
+        mb(held(&vault)),
+        kept.len().to_string(),
+        format!("{age} days"),
+        mb(shadow_size(&site, true)),
+    ]);
 }

@@ -7,7 +7,7 @@ use crate::{
     measure::{mb, row, table},
 };
 
-const SHADOW: &str = "git --git-dir=../shadow --work-tree=.";
+pub const SHADOW: &str = "git --git-dir=../shadow --work-tree=.";
 
 fn held(site: &Site) -> u64 {
     site.json("status")["disk"]["total"].as_u64().unwrap()
@@ -17,7 +17,7 @@ fn shadow_step(site: &Site) {
     site.sh(&format!("[ -d ../shadow ] || git init -q --bare ../shadow; {SHADOW} add -Af; {SHADOW} commit -qm step"));
 }
 
-fn shadow_size(site: &Site, collect: bool) -> u64 {
+pub fn shadow_size(site: &Site, collect: bool) -> u64 {
     let gc = if collect { "git --git-dir=../shadow gc -q --prune=now;" } else { "" };
     site.sh(&format!("{gc} du -sB1 ../shadow | cut -f1")).parse().unwrap()
 }

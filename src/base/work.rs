@@ -39,7 +39,10 @@ pub fn urgently<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// Maps `items` in order, stopping at the first error.
 pub fn map<T: Send, R: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    match (parallel && items.len() > 1).then(|| POOL.as_ref()).flatten() {
+    // The pool's threads may have the lowest priority, and urgent work must not wait for them.
+    let is_urgent =
+        || URGENT.get().and_then(Option::as_ref).is_some_and(|thread| thread.current_thread_index().is_some());
+    match (parallel && items.len() > 1 && !is_urgent()).then(|| POOL.as_ref()).flatten() {
         Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
         None => items.into_iter().map(work).collect(),
     }

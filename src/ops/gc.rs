@@ -154,6 +154,7 @@ impl<'a> Collector<'a> {
             thinned.sort_unstable();
             collected = Collected { thinned, before: collected.before, ..again };
         }
+        self.vault.note_settled_size(collected.after)?;
         let flag = self.vault.over_budget_flag();
         if collected.over_budget {
             fs::write(&flag, "").cannot("write", flag)?
@@ -224,7 +225,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Keeps the pins, and of the other steps that are young enough, the newest that fit in `limit`
-    /// beside `fixed` bytes. It leaves in `marks` nothing that they do not need.
+    /// beside `fixed` bytes, or in the room that they always have. It leaves in `marks` nothing that they do not need.
     fn choose<'m>(
         &'m self,
         chains: &[Chain],
@@ -246,22 +247,25 @@ impl<'a> Collector<'a> {
             .collect();
         records.sort_by_key(|(keep, record, _)| std::cmp::Reverse((*keep, record.step)));
         let cost_of = |id: &ObjectId| stocks.iter().filter_map(|stock| stock.cost(id)).sum::<u64>();
-        let (mut cost, mut over_budget) = (0, false);
+        let (budget, mut cost, mut pinned) = (Budget::of(self.retention), 0, fixed);
         for step in records.chunk_by(|(_, a, _), (_, b, _)| a.step == b.step) {
             let (need, number, start) = (step[0].0, step[0].1.step, marks.reached.len());
             for (_, record, _) in step {
                 marks.reached.extend(marks.wanted.add(record)?);
             }
             let added: u64 = marks.reached[start..].iter().map(|(id, _)| cost_of(id)).sum();
-            if need == Keep::Wanted && added > 0 && fixed + cost + added > limit {
+            if need == Keep::Wanted
+                && added > 0
+                && fixed + cost + added > limit.max(pinned + budget.room_beside(pinned))
+            {
                 keep.retain(|step, need| *need == Keep::Pinned || *step > number);
                 *marks = self.marks(marks.wanted.is_shared);
                 break;
             }
             cost += added + step.iter().map(|(.., commit)| cost_of(commit)).sum::<u64>();
-            over_budget |= need == Keep::Pinned && fixed + cost > Budget::of(self.retention).0;
+            pinned = if need == Keep::Pinned { fixed + cost } else { pinned };
         }
-        Ok(Choice { keep, cost, over_budget })
+        Ok(Choice { keep, cost, over_budget: pinned > budget.0 })
     }
 
     /// Runs `work` with every writer kept out. A hook may be waiting, so it is not put off.
@@ -337,7 +341,8 @@ impl<'a> Collector<'a> {
         // proof lasts until the project lets go of a file.
         let (proof, of) = (self.vault.dir().join("self-contained"), self_contained(repos));
         let is_proven = of.is_some() && read_if_exists(&proof)? == of && !stocks.iter().any(Stock::has_cast_offs);
-        if !is_proven || !purged.is_empty() || self.vault.unlinked_bytes() > 0 {
+        let is_exact = self.vault.purging_flag().exists();
+        if !is_proven || is_exact || self.vault.unlinked_bytes() > 0 {
             let is_shared = |id: &ObjectId| stocks.iter().any(|stock| stock.shared.has(id));
             let mut quick = self.marks(&is_shared);
             marks = self.marks(&|_| false);
@@ -357,10 +362,10 @@ impl<'a> Collector<'a> {
         purged.difference(&still_needed).for_each(|id| stocks[0].disown(*id));
 
         for stock in stocks {
-            let doomed = Doomed::among(stock, &marks.reached, Budget::of(self.retention).slice(), !purged.is_empty());
+            let doomed = Doomed::among(stock, &marks.reached, Budget::of(self.retention).slice(), is_exact);
             self.delete(doomed, &mut marks)?;
         }
-        Ok(still_needed)
+        remove_if_exists(self.vault.purging_flag()).map(|()| still_needed)
     }
 
     fn delete(&self, mut doomed: Doomed, marks: &mut Marks) -> Result<()> {

@@ -16,8 +16,7 @@ use crate::{
         error::{Result, remove_if_exists},
         path,
     },
-    capture::cache,
-    capture::publish::Publisher,
+    capture::{cache, publish::Publisher},
     project::index::Index,
     vault::{
         Lock,
@@ -186,8 +185,14 @@ impl Collector<'_> {
         let theirs: Vec<_> = repos.iter().map(|(repo, _)| Odb::new(self.vault.hash, repo.object_dirs())).collect();
         purged.versions = eraser.versions.len();
         purged.in_git = eraser.versions.iter().filter(|id| theirs.iter().any(|odb| odb.has(id))).count();
-        if is_dry_run || purged.steps.is_empty() {
+        if is_dry_run {
             return Ok(purged);
+        }
+        durable::replace(&self.vault.purging_flag(), b"")?;
+        if purged.steps.is_empty() {
+            // A pack can still have the bytes of a step that was thinned, or of a purge that was cut short.
+            drop(lock);
+            return self.erase(&repos, &HashSet::default()).map(|_| purged);
         }
 
         let private = PrivatePaths::of(self.vault);

@@ -3,7 +3,10 @@
 
 use gix::bstr::BString;
 
-use super::{published, retention};
+use super::{
+    published,
+    retention::{self, Search},
+};
 use crate::{
     base::{
         self, durable,
@@ -47,7 +50,9 @@ pub fn collect(here: &Workspace, dry_run: bool) -> Result<Maintained> {
 }
 
 fn collect_locked(here: &Workspace, dry_run: bool) -> Result<Maintained> {
-    let (vault, retention, mut dropped) = (&here.vault, retention::in_force(here)?, Vec::new());
+    let retention =
+        retention::in_force(here, if dry_run { Search::Timeline } else { Search::TimelineAndNote })?.retention;
+    let (vault, mut dropped) = (&here.vault, Vec::new());
     let mut packed = Ok(());
     for abandoned in fork::drop::abandoned(here)? {
         dropped.extend(
@@ -132,13 +137,17 @@ fn maintain(project: Project, overdue: i64) -> Result<bool> {
 fn is_called_for(here: &Workspace, usage: &Usage) -> bool {
     let (vault, due) = (&here.vault, here.vault.maintenance_due().unwrap_or(0));
     let is_crowded = |retention: &Retention| usage.total() > Budget::of(retention).crowded(usage);
-    let is_futile = || vault.over_budget_flag().exists() || last_error(vault).is_some();
-    let may_repeat = base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL || !is_futile();
+    let may_repeat = if vault.over_budget_flag().exists() || last_error(vault).is_some() {
+        base::now() > due - MAINTENANCE_INTERVAL + MIN_INTERVAL
+    } else {
+        // What is pinned can leave it crowded, and then only what has come since can go.
+        usage.total() > vault.settled_size() + Budget::of(&here.settings.retention).worth_collecting()
+    };
     // The retention in force is slower to find, and never has the smaller budget.
     due < base::now()
         || may_repeat
             && is_crowded(&here.settings.retention)
-            && retention::in_force(here).map_or(true, |retention| is_crowded(&retention))
+            && retention::in_force(here, Search::Notes).map_or(true, |in_force| is_crowded(&in_force.retention))
 }
 
 /// Leaves a failure for `status` and `doctor` to report.

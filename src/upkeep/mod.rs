@@ -3,5 +3,5 @@
 pub mod doctor;
 pub mod maintenance;
 mod published;
-mod retention;
+pub mod retention;
 pub mod status;

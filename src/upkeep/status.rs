@@ -2,6 +2,7 @@
 
 use gix::bstr::BString;
 
+use super::retention::{self, InForce, Search};
 use crate::{
     agent::{self, install},
     base::error::Result,
@@ -27,6 +28,7 @@ pub struct Status {
     /// Bytes of history that only the project holds, because the vault is on another file system.
     pub unlinked: u64,
     pub over_budget: bool,
+    pub retention: InForce,
     pub maintenance_error: Option<String>,
     /// Other projects whose directory is gone.
     pub vanished: Vec<Place>,
@@ -64,6 +66,7 @@ pub fn status(workspace: &mut Workspace) -> Result<Status> {
         usage: Usage::of(vault)?,
         unlinked: vault.unlinked_bytes(),
         over_budget: vault.over_budget_flag().exists(),
+        retention: retention::in_force(workspace, Search::Notes)?,
         maintenance_error: super::maintenance::last_error(vault),
         vanished: places.filter(|place| !place.linked && !place.path.exists()).collect(),
     })

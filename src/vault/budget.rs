@@ -30,6 +30,16 @@ impl Budget {
         self.crowded(usage) - self.0 / 10
     }
 
+    /// The room that the newest steps have, however much is `pinned`, so that `undo` goes on working.
+    pub fn room_beside(self, pinned: u64) -> u64 {
+        (self.0.saturating_sub(pinned) / 2).clamp(self.0 / 100, self.0 / 10)
+    }
+
+    /// How much a crowded vault must have grown for another collection to be of use.
+    pub fn worth_collecting(self) -> u64 {
+        self.0 / 20
+    }
+
     /// How much a repack writes before it deletes what that replaces.
     pub fn slice(self) -> u64 {
         (self.0 / 20).max(1 << 20)

@@ -196,6 +196,20 @@ impl Vault {
             .map(|file| file.write_all_at(format!("{time:20}\n").as_bytes(), 0));
     }
 
+    /// The bytes that the last collection left.
+    pub fn settled_size(&self) -> u64 {
+        durable::read_json(&self.dir.join("settled")).ok().flatten().unwrap_or(0)
+    }
+
+    pub fn note_settled_size(&self, bytes: u64) -> Result<()> {
+        fs::write(self.dir.join("settled"), bytes.to_string()).cannot("write in", &self.dir)
+    }
+
+    /// Present from when a purge begins until no object that nothing needs is left.
+    pub fn purging_flag(&self) -> PathBuf {
+        self.dir.join("purging")
+    }
+
     pub fn trash_dir(&self) -> PathBuf {
         self.dir.join("trash")
     }

@@ -66,7 +66,7 @@ impl Doomed {
             for (id, extent) in pack.extents() {
                 *if needed.remove(&id) { &mut used } else { &mut unused } += extent.end - extent.start;
             }
-            match (!exact && unused <= used / 20, pack.kind() == KEPT_PACK) {
+            match (unused <= if exact { 0 } else { used / 20 }, pack.kind() == KEPT_PACK) {
                 (true, is_kept) if used > LARGE || is_kept && used > slice / 2 => staying.push(pack),
                 (true, true) => small.push((pack, used)),
                 _ => going.push((pack, used)),

@@ -77,17 +77,17 @@ fn it_says_when_a_commit_keeps_the_bytes() {
 }
 
 #[test]
-fn a_dry_run_or_an_unknown_path_changes_nothing() {
+fn a_dry_run_or_an_unknown_path_erases_nothing() {
     let project = Project::basic();
     project.write(".env", "hunter2");
     project.snap();
     let before = tree::read(&project.vault().join("objects"));
     assert_eq!(project.json("purge .env --dry-run")["steps"], serde_json::json!([1]));
     project.snapfork("purge --project --dry-run");
-    project.try_snapfork("purge nothing").exits(1).says("no step holds nothing");
     project.try_snapfork("purge .").exits(1).says("--project");
     tree::assert_same(&tree::read(&project.vault().join("objects")), &before);
-    assert_eq!(project.snapfork("show 1:.env").stdout, "hunter2");
+    project.try_snapfork("purge nothing").exits(1).says("no step holds nothing");
+    project.assert_restores(1, &project.tree());
 }
 
 #[test]
@@ -153,4 +153,35 @@ fn a_secret_leaves_the_steps_of_an_enclosing_folder_too() {
     folder.at("inner").snapfork("purge .env").says("of the enclosing");
     folder.try_snapfork("show 1:inner/.env").exits(1).says("purged");
     folder.at("inner").try_snapfork("show 1:.env").exits(1).says("purged");
+}
+
+/// A secret in a pack that is otherwise all needed, which gc therefore leaves alone.
+fn with_a_packed_secret() -> Project {
+    let project = Project::basic();
+    project.write("data.db", noise(1, 900_000));
+    project.snap();
+    project.write(".env", "hunter2");
+    ["rm .env", "echo 1 >a", "echo 2 >a"].into_iter().for_each(|script| drop(project.agent_runs(script)));
+    project.snapfork("gc");
+    project
+}
+
+#[test]
+fn a_secret_whose_step_was_thinned_leaves_the_packs_too() {
+    let project = with_a_packed_secret().later(72);
+    project.snapfork("gc");
+    assert!(project.objects_have(&project.vault(), "hunter2"));
+    project.try_snapfork("purge .env").says("no step holds");
+    assert_vault_lacks(&project, "hunter2");
+}
+
+#[test]
+fn a_purge_that_is_killed_is_finished_by_another_or_by_gc() {
+    for next in ["purge .env", "gc"] {
+        let project = with_a_packed_secret();
+        assert_ne!(project.try_with_git("kill -9 $PPID", "snapfork purge .env").code, Some(0));
+        assert!(project.objects_have(&project.vault(), "hunter2"));
+        project.try_snapfork(next);
+        assert_vault_lacks(&project, "hunter2");
+    }
 }

@@ -149,6 +149,49 @@ fn losing_the_file_that_lengthened_retention_thins_nothing() {
 }
 
 #[test]
+fn a_file_that_is_gone_counts_for_thirty_days_though_its_steps_are_thinned() {
+    let project = Project::basic();
+    project.agent_runs("printf '[retention]\\nevery_step = \"14d\"\\nbudget = 9000000000' >.snapfork.toml");
+    project.agent_runs("rm .snapfork.toml");
+    let on_day = |day: u64| project.later(day * 24);
+    for day in [5, 6, 7, 8, 40, 41, 42] {
+        if day == 40 {
+            (0..2).for_each(|_| drop(on_day(15).snapfork("gc")));
+            assert_eq!(project.kept(), [3, 4, 5, 6, 7]);
+            on_day(15).snapfork("status").says("a .snapfork.toml that is gone");
+            assert_eq!(on_day(15).json("status")["disk"]["budget"], 9_000_000_000u64);
+        }
+        on_day(day).agent_runs(&format!("echo {day} >a"));
+    }
+    on_day(44).snapfork("gc");
+    assert_eq!(project.kept(), [7, 8, 9, 10]);
+    on_day(46).snapfork("gc");
+    assert_eq!(project.kept(), [10]);
+    assert_eq!(on_day(46).json("status")["disk"]["budget"], 5u64 << 30);
+}
+
+#[test]
+fn pins_that_crowd_the_budget_leave_room_for_undo_and_start_no_futile_collections() {
+    let project = Project::basic();
+    project.configure("[retention]\nbudget = '10 MiB'");
+    project.write("data.db", noise(1, 8_600_000));
+    project.snap();
+    (0..4).for_each(|version| drop(project.agent_runs(&format!("echo {version} >a"))));
+    assert_eq!(project.json("gc")["thinned"], serde_json::json!([]));
+    project.snapfork("undo");
+    assert_eq!(project.read("a"), "2\n");
+
+    let due = || project.read(project.vault().join("due"));
+    let (before, maintain) = (due(), format!("background maintain {}", project.root.display()));
+    project.snapfork(&maintain);
+    assert_eq!(due(), before);
+    project.write("more.db", noise(2, 600_000));
+    project.snap();
+    project.snapfork(&maintain);
+    assert_ne!(due(), before);
+}
+
+#[test]
 fn a_file_that_asks_for_less_retention_is_obeyed() {
     let project = two_prompts();
     project.write(".snapfork.toml", "[retention]\nevery_step = '90d'");

@@ -28,7 +28,7 @@ impl Args {
 
 fn as_json(workspace: &Workspace, status: &Status) -> Result<serde_json::Value> {
     let names = workspace.vault.names()?;
-    let disk = json!({"total": status.usage.total(), "budget": workspace.settings.retention.budget.as_u64(), "over_budget": status.over_budget, "not_independent": status.unlinked});
+    let disk = json!({"total": status.usage.total(), "budget": status.retention.retention.budget.as_u64(), "over_budget": status.over_budget, "not_independent": status.unlinked});
     Ok(json!({
         "root": json::path(&workspace.project.root),
         "vault": json::path(workspace.vault.dir()),
@@ -116,17 +116,16 @@ fn print(app: &App, workspace: &Workspace, status: &Status) -> Result<()> {
     if !parts.is_empty() {
         field(
             "Disk:",
-            format!(
-                "{} of {} ({})",
-                report::size(usage.total()),
-                workspace.settings.retention.budget,
-                parts.join(", ")
-            ),
+            format!("{} of {} ({})", report::size(usage.total()), status.retention.retention.budget, parts.join(", ")),
         )?;
         field("Vault:", text::path(workspace.vault.dir()))?;
     }
     if status.over_budget {
         ui.warn("pinned steps exceed the budget, so large untracked files are no longer saved; remove names with `snapfork name --remove`, drop forks, or raise `retention.budget`");
+    }
+    if let Some(until) = status.retention.lingers_until {
+        let date = jiff::Timestamp::from_millisecond(until)?.strftime("%F");
+        ui.note(format!("a .snapfork.toml that is gone keeps steps longer until {date}; put it back to go on so, or give the file an empty `[retention]` section to stop now"));
     }
     if status.unlinked > 0 {
         ui.warn(format!("{} of Git history is not yet independent of the project: the vault is on another file system, and copies it in the background within its budget", report::size(status.unlinked)));
