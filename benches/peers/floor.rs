@@ -50,12 +50,10 @@ pub fn all(lab: &Lab) {
     report("Starting `snapfork hook claude` on an event that it ignores", 200, &|| site.hook("Notification"));
 
     let dir = site.root.with_file_name("home");
-    let [counter, tip, log] = ["counter", "ref", "log"].map(|name| File::create(dir.join(name)).unwrap());
-    report("A step's syncs: a pack and its index, their directory, the counter and the ref", 200, &|| {
+    let [tip, log] = ["ref", "log"].map(|name| File::create(dir.join(name)).unwrap());
+    report("A step's syncs: a pack and its index, their directory, and the ref", 200, &|| {
         add_files(&dir, 2);
-        [&counter, &tip]
-            .iter()
-            .for_each(|file| file.write_all_at(&[1; 41], 0).and_then(|()| file.sync_data()).unwrap());
+        tip.write_all_at(&[1; 41], 0).and_then(|()| tip.sync_data()).unwrap();
     });
     report("Publishing's syncs: an object, its directory, the log, the ref and its directory", 200, &|| {
         add_files(&dir, 1);

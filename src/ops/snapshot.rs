@@ -198,8 +198,7 @@ impl Workspace<'_> {
         if record.is_step() && self.is_dry_run() {
             record.step = self.vault.peek_number(&self.objects)?.max(record.follows + 1);
         } else if record.is_step() {
-            let (number, file) = self.vault.take_number(&self.objects, record.follows)?;
-            (record.step, counter) = (number, Some(file));
+            (record.step, counter) = self.vault.take_number(&self.objects, record.follows)?;
         }
         self.timeline.push(&record, &self.objects)?;
         // So that it need not be linked when it turns up in the project.

@@ -165,24 +165,31 @@ impl Vault {
     pub fn peek_number(&self, objects: &objects::Objects) -> Result<u64> {
         let counted =
             fs::read_to_string(self.dir.join("counter")).ok().and_then(|text| text.trim().parse::<u64>().ok());
-        let highest = || {
-            let last = |worktree: &String| Ok(Timeline::open(self, worktree, objects)?.last_number());
-            self.worktrees()?.iter().map(last).try_fold(0, |highest, number: Result<u64>| Ok(number?.max(highest)))
-        };
-        counted.map_or_else(highest, Ok).map(|last: u64| last + 1)
+        counted.map_or_else(|| self.highest_number(objects), Ok).map(|last| last + 1)
     }
 
-    /// Takes a number for a step, higher than `after`. The caller syncs the returned file before
-    /// it commits the step.
-    pub fn take_number(&self, objects: &objects::Objects, after: u64) -> Result<(u64, File)> {
+    fn highest_number(&self, objects: &objects::Objects) -> Result<u64> {
+        let last = |worktree: &String| Ok(Timeline::open(self, worktree, objects)?.last_number());
+        self.worktrees()?.iter().map(last).try_fold(0, |highest, number: Result<u64>| Ok(number?.max(highest)))
+    }
+
+    /// Takes a number for a step, higher than `after`, the worktree's last. The caller syncs the
+    /// returned file, if there is one, before it commits the step.
+    ///
+    /// A worktree that is alone knows the last number itself, so its counter is not synced. A power
+    /// cut can therefore leave it behind, and the first step of a second worktree does not trust it.
+    pub fn take_number(&self, objects: &objects::Objects, mut after: u64) -> Result<(u64, Option<File>)> {
         let path = self.dir.join("counter");
         let Lock(file) = Lock::exclusive(&path)?;
+        if after == 0 && self.worktrees()?.len() == 1 {
+            after = self.highest_number(objects).unwrap_or(0);
+        }
         let number = self.peek_number(objects)?.max(after + 1);
         file.write_all_at(format!("{number:20}\n").as_bytes(), 0)
             .and_then(|()| file.unlock())
             .cannot("write", &path)?;
-        platform::start_sync(&file);
-        Ok((number, file))
+        let is_alone = list_if_exists(self.dir.join("timelines"))?.len() == 1;
+        Ok((number, (!is_alone).then_some(file).inspect(platform::start_sync)))
     }
 
     /// When maintenance is next due, in milliseconds since the Unix epoch.

@@ -66,7 +66,8 @@ fn a_file_that_keeps_changing_is_saved_whole_or_reported() {
             let snap = project.try_snapfork("snap --json").json();
             assert_eq!(project.snapfork("show @:a").stdout, format!("{round}"));
             if !snap["skipped"].as_array().unwrap().iter().any(|skipped| skipped["path"] == "busy") {
-                let mut saved = project.snapfork("show @:busy").bytes;
+                // One byte of each block, since the file really holds half a block while that is being written.
+                let mut saved: Vec<_> = project.snapfork("show @:busy").bytes.into_iter().step_by(SIZE / 16).collect();
                 saved.dedup();
                 assert!(saved.len() == 1 || saved.len() == 2 && saved[1] == saved[0].wrapping_add(1), "{saved:?}");
             }

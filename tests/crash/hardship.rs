@@ -169,3 +169,12 @@ fn another_users_home_is_found() {
     project.snap();
     assert_eq!(project.git("ls-tree SNAPFORK_HEAD token"), project.git("ls-files --others --exclude-standard"));
 }
+
+#[test]
+fn with_its_streams_closed_it_prints_into_no_file_of_its_own() {
+    let project = Project::basic();
+    project.sh("snapfork snap <&- >&- 2>&-");
+    assert_eq!(project.try_sh("grep -rl 'Saved step' ~ .git").stdout, "");
+    project.snapfork("doctor");
+    assert_eq!(project.log().len(), 1);
+}

@@ -115,3 +115,19 @@ fn an_undo() {
     let expected = ["SNAPFORK_HEAD", "index", "refs/heads/main", "refs/snapfork/main", "refs/stash"];
     assert_eq!(refs, expected.map(String::from).into());
 }
+
+#[test]
+fn a_counter_that_a_power_cut_set_back_gives_no_number_twice() {
+    let project = Project::basic();
+    let set_back = || project.write(project.vault().join("counter"), "1\n");
+    (1..=3).for_each(|step| assert_eq!(project.json("snap -m note")["id"], step));
+    set_back();
+    assert_eq!(project.json("snap -m note")["id"], 4);
+    set_back();
+    project.git("worktree add -q ../second");
+    assert_eq!(project.at(project.base.join("second")).snap(), 5);
+
+    // With two worktrees it is synced, and so is never set back.
+    let Some(traced) = trace(&project, "snap -m note", usize::MAX) else { return };
+    assert!(traced.calls.contains(&Call::Sync(project.vault().join("counter"))));
+}

@@ -3,6 +3,7 @@ use std::{ffi::OsString, path::PathBuf};
 use snapfork::{
     apply::plan::Why,
     ops::{Access, history, restore::Request},
+    project::Project,
     vault::diff::Counts,
 };
 
@@ -53,14 +54,14 @@ impl Args {
             session: app.session(),
         };
         match &self.to {
-            Some(dir) => copy_out(app, rev, &request, app.absolute(dir)),
-            None => run(app, rev, &request),
+            Some(dir) => copy_out(app, project, rev, &request, app.absolute(dir)),
+            None => run(app, project, rev, &request),
         }
     }
 }
 
-pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
-    let mut workspace = app.open(app.protected()?, app.access())?;
+fn run(app: &App, project: Project, rev: &str, request: &Request) -> Result<ExitCode> {
+    let mut workspace = app.open(project, app.access())?;
     let rev = app.resolve(&workspace, rev, USAGE_WITH_PATH)?;
     let done = workspace.restore(&rev, request)?;
     let headline =
@@ -80,8 +81,8 @@ pub fn run(app: &App, rev: &str, request: &Request) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn copy_out(app: &App, rev: &str, request: &Request, dir: PathBuf) -> Result<ExitCode> {
-    let workspace = app.open(app.protected()?, Access::Read)?;
+fn copy_out(app: &App, project: Project, rev: &str, request: &Request, dir: PathBuf) -> Result<ExitCode> {
+    let workspace = app.open(project, Access::Read)?;
     let rev = app.resolve(&workspace, rev, USAGE_WITH_PATH)?;
     let changes = workspace.restore_to(&rev, &request.paths, &dir, app.dry_run)?;
     let skipped: Vec<_> = changes.iter().filter_map(|change| Some((change.path.clone(), change.gap()?))).collect();
