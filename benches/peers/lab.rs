@@ -35,7 +35,7 @@ pub struct Lab {
     path: std::ffi::OsString,
 }
 
-/// A directory with a home of its own. Both are deleted with it.
+/// A directory with a home of its own. Both are set aside with it, for [`Lab::clear`].
 pub struct Site {
     base: PathBuf,
     pub root: PathBuf,
@@ -95,6 +95,10 @@ impl Lab {
             root,
             env: own.into_iter().chain(fixed.map(|(name, value)| (name.into(), value.into()))).collect(),
         }
+    }
+
+    pub fn clear(&self) {
+        let _ = fs::remove_dir_all(self.dir.join("sites"));
     }
 
     /// An empty repository with one commit.
@@ -210,6 +214,6 @@ impl Drop for Site {
         // This stops snapfork's watcher, and waits for its maintenance.
         let _ = self.command("snapfork").args(["purge", "--project"]).output();
         let _ = self.command("git").args(["fsmonitor--daemon", "stop"]).output();
-        let _ = fs::remove_dir_all(&self.base);
+        let _ = fs::rename(&self.base, self.base.with_file_name(format!("old-{}", fastrand::u64(..))));
     }
 }

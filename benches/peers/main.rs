@@ -17,16 +17,16 @@ type Suite = fn(&Lab);
 
 const SUITES: [(&str, Suite); 13] = [
     ("steps", speed::steps),
-    ("first", speed::first_snapshot),
     ("restore", speed::restore),
+    ("floors", floor::all),
     ("fork", speed::fork),
+    ("first", speed::first_snapshot),
     ("state", scale::git_state),
     ("busy", scale::busy),
     ("timeline", scale::long_timeline),
     ("huge", scale::huge_tree),
     ("odd", odd::inputs),
     ("commands", odd::commands),
-    ("floors", floor::all),
     ("disk", disk::all),
     ("days", days::heavy_use),
 ];
@@ -43,8 +43,15 @@ fn main() {
     }
     let lab = Lab::new();
     println!("{}", lab.versions());
-    for (_, suite) in SUITES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    for (name, suite) in
+        SUITES.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
         suite(&lab);
+        // For minutes after a large deletion, ext4 with no journal is slow to create files. That
+        // would swamp the quickest jobs, so their suites come first and leave their files.
+        if !["steps", "restore", "floors"].contains(name) {
+            lab.clear();
+        }
     }
+    lab.clear();
 }
