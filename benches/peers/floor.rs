@@ -2,8 +2,11 @@
 
 use std::{
     fs::{self, File},
-    io::Write,
-    os::unix::fs::FileExt,
+    io::{Read, Write},
+    os::unix::{
+        fs::FileExt,
+        net::{UnixListener, UnixStream},
+    },
     path::Path,
 };
 
@@ -50,6 +53,13 @@ pub fn all(lab: &Lab) {
     report("Starting `snapfork hook claude` on an event that it ignores", 200, &|| site.hook("Notification"));
 
     let dir = site.root.with_file_name("home");
+    let socket = std::env::temp_dir().join(format!("snapfork-floor-{}.sock", std::process::id()));
+    let listener = UnixListener::bind(&socket).unwrap();
+    std::thread::spawn(move || listener.incoming().flatten().try_for_each(|mut asker| asker.write_all(b"reply")));
+    report("Asking a sleeping thread over a socket", 200, &|| {
+        UnixStream::connect(&socket).unwrap().read_to_end(&mut Vec::new()).unwrap();
+    });
+    fs::remove_file(socket).unwrap();
     let [tip, log] = ["ref", "log"].map(|name| File::create(dir.join(name)).unwrap());
     report("A step's syncs: a pack and its index, their directory, and the ref", 200, &|| {
         add_files(&dir, 2);

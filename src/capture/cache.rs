@@ -147,6 +147,14 @@ pub fn file(state_dir: &Path) -> PathBuf {
     state_dir.join("cache")
 }
 
+/// Changes with each update of a cache, and is quicker to get than the cache.
+pub type Version = (Stamp, [u8; size_of::<Header>()]);
+
+pub fn version(state_dir: &Path) -> Option<Version> {
+    let (file, mut header) = (File::open(file(state_dir)).ok()?, [0; _]);
+    file.read_exact_at(&mut header, 0).ok().and(Stamp::of(&file).ok()).map(|stamp| (stamp, header))
+}
+
 fn block(map: &[u8], at: u64) -> Option<&[u8]> {
     let (frame, rest) = Frame::read_from_prefix(map.get(usize::try_from(at).ok().filter(|&at| at > 0)?..)?).ok()?;
     rest.get(..usize::try_from(frame.len).ok()?).filter(|bytes| xxh3_64(bytes) == frame.checksum)

@@ -31,7 +31,11 @@ use crate::{
         platform,
         progress::Silent,
     },
-    capture::{Effort, cache::Cache, dirty::Doubt},
+    capture::{
+        Effort,
+        cache::{self, Cache},
+        dirty::Doubt,
+    },
     ops::{Access, Workspace},
     project::Project,
     vault::{Lock, Vault},
@@ -70,6 +74,10 @@ struct Server<'a> {
     jobs: Sender<Job>,
     last_request: Instant,
     is_rescanned: bool,
+    /// The version of the stat cache that the watches were last made to match.
+    followed: Option<cache::Version>,
+    /// A step has changed the cache. Following it now spares the next step the wait.
+    is_behind: bool,
 }
 
 /// `SNAPFORK_WATCH_IDLE` gives the seconds after which it exits, and scales the wait for a rescan.
@@ -97,6 +105,8 @@ pub fn serve(project: Project) -> Result<()> {
         jobs,
         last_request: Instant::now(),
         is_rescanned: true,
+        followed: None,
+        is_behind: false,
     };
     server.catch_up();
     remove_if_exists(state_dir.join(SOCKET))?;
@@ -145,8 +155,11 @@ impl Server<'_> {
                 if !self.answer(&stream).unwrap_or(true) {
                     return Ok(Some(stream));
                 }
+                is_resting |= self.is_behind;
             } else if has_events {
                 self.with_watches(Watches::drain);
+            } else if std::mem::take(&mut self.is_behind) {
+                self.catch_up();
             } else if self.last_request.elapsed() > exit_after || !self.is_needed() {
                 return Ok(None);
             } else if self.last_request.elapsed() > rescan_after && !std::mem::replace(&mut self.is_rescanned, true) {
@@ -170,14 +183,25 @@ impl Server<'_> {
         let mut mounts = [PollFd::new(&self.mounts, PollFlags::PRI)];
         let is_remounted = poll(&mut mounts, Some(&Timespec::default())) != Ok(0);
         let found = std::mem::take(&mut *self.shared.found.lock().expect("no holder panics"));
-        let cache = Cache::open(&self.project.state_dir(), self.hash);
+        let (state_dir, hash) = (self.project.state_dir(), self.hash);
+        // Taken before the cache is opened, so that an update in between is followed next time.
+        let version = cache::version(&state_dir);
+        let is_followed = version.is_some() && version == self.followed;
+        let mut followed = self.followed;
         self.with_watches(|watches| {
             if is_remounted {
                 watches.reset();
             }
             found.into_iter().for_each(|path| watches.mark(path, Doubt::Tree));
-            watches.drain().and_then(|()| watches.follow(&cache))
+            watches.drain()?;
+            if is_followed && watches.is_complete() {
+                return Ok(());
+            }
+            let cache = Cache::open(&state_dir, hash);
+            followed = version.filter(|_| cache.memo().is_some());
+            watches.follow(&cache)
         });
+        self.followed = followed;
     }
 
     /// Returns whether to go on serving.
@@ -200,6 +224,7 @@ impl Server<'_> {
                 serde_json::to_vec(&Changes { token, paths, is_publishing: self.shared.unpublished.load(SeqCst) > 0 })?
             }
             Request::Publish => {
+                self.is_behind = true;
                 self.shared.unpublished.fetch_add(1, SeqCst);
                 return Ok(self.jobs.send(Job::Publish).is_ok());
             }

@@ -153,6 +153,11 @@ impl Watches {
         }
     }
 
+    /// Whether every directory of the cache that was last followed still has its watch.
+    pub fn is_complete(&self) -> bool {
+        self.top.is_some_and(|top| self.dirs[&top].block != 0)
+    }
+
     /// Makes the watches match the directories in `cache`. It costs what changed there.
     pub fn follow(&mut self, cache: &Cache) -> rustix::io::Result<()> {
         let Some(memo) = cache.memo() else {
