@@ -69,6 +69,7 @@ fn parse_log_line(line: &[u8]) -> Option<LogEntry> {
     })
 }
 
+/// Like Git, it does not wait for the disk: a log that a power cut shortens or tears breaks nothing.
 fn append_line(path: &Path, line: &[u8]) -> Result<()> {
     let dir = path.parent().expect("a log is in a directory");
     fs::create_dir_all(dir).cannot("create", dir)?;
@@ -81,7 +82,8 @@ fn append_line(path: &Path, line: &[u8]) -> Result<()> {
             log.set_len(fs::read(path)?.rfind_byte(b'\n').map_or(0, |end| end as u64 + 1))?;
         }
         log.write_all(line)?;
-        platform::sync(&log)
+        platform::start_sync(&log);
+        Ok::<_, std::io::Error>(())
     };
     append().cannot("write", path)
 }
