@@ -60,15 +60,13 @@ pub fn all(lab: &Lab) {
         UnixStream::connect(&socket).unwrap().read_to_end(&mut Vec::new()).unwrap();
     });
     fs::remove_file(socket).unwrap();
-    let [tip, log] = ["ref", "log"].map(|name| File::create(dir.join(name)).unwrap());
+    let tip = File::create(dir.join("ref")).unwrap();
     report("A step's syncs: a pack and its index, their directory, and the ref", 200, &|| {
         add_files(&dir, 2);
         tip.write_all_at(&[1; 41], 0).and_then(|()| tip.sync_data()).unwrap();
     });
-    report("Publishing's syncs: an object, its directory, the log, the ref and its directory", 200, &|| {
-        add_files(&dir, 1);
-        (&log).write_all(&[1; 140]).and_then(|()| log.sync_all()).unwrap();
-        add_files(&dir, 1);
+    report("Publishing's syncs: an object, its directory, the ref and its directory", 200, &|| {
+        (0..2).for_each(|_| add_files(&dir, 1))
     });
 
     let files = files_of(&site);
