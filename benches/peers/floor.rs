@@ -60,13 +60,25 @@ pub fn all(lab: &Lab) {
         UnixStream::connect(&socket).unwrap().read_to_end(&mut Vec::new()).unwrap();
     });
     fs::remove_file(socket).unwrap();
+    let (note, git_dir) = (dir.join("note"), File::open(site.root.join(".git")).unwrap());
+    fs::write(&note, [1; 256]).unwrap();
+    report("An unchanged step's calls: 2 locks, 8 small reads, 55 `stat`s of Git's state and a write", 200, &|| {
+        (0..2).for_each(|_| File::open(&note).and_then(|file| file.lock()).unwrap());
+        (0..8).for_each(|_| drop(fs::read(&note).unwrap()));
+        for name in ["HEAD", "config", "index", "refs/heads", "MERGE_HEAD"].iter().cycle().take(55) {
+            let _ = rustix::fs::statat(&git_dir, *name, AtFlags::empty());
+        }
+        File::options().write(true).open(&note).and_then(|file| file.write_all_at(&[2; 256], 0)).unwrap();
+    });
     let tip = File::create(dir.join("ref")).unwrap();
     report("A step's syncs: a pack and its index, their directory, and the ref", 200, &|| {
         add_files(&dir, 2);
         tip.write_all_at(&[1; 41], 0).and_then(|()| tip.sync_data()).unwrap();
     });
-    report("Publishing's syncs: an object, its directory, the ref and its directory", 200, &|| {
-        (0..2).for_each(|_| add_files(&dir, 1))
+    report("Publishing's syncs: an object, its directory and the ref", 200, &|| {
+        add_files(&dir, 1);
+        let draft = File::create(dir.join(fastrand::u64(..).to_string())).unwrap();
+        draft.write_all_at(&[1; 41], 0).and_then(|()| draft.sync_all()).unwrap();
     });
 
     let files = files_of(&site);

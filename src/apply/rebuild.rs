@@ -143,8 +143,8 @@ impl GitWriter<'_> {
     }
 
     /// Registers a linked worktree, whose files need not be there yet, and returns its index for
-    /// [`Self::finish_linked`]. Its branch is made if the repository lacks it. `live` is that index, if
-    /// another worktree is in this very state, so that the repository has all that it needs.
+    /// [`Self::finish_linked`] to give stamps. Its branch is made if the repository lacks it. `live` is
+    /// that index, if another worktree is in this very state, so that the repository has all that it needs.
     pub fn begin_linked(&self, state: &RepoState, live: Option<Index>) -> Result<Index> {
         let repo = &self.repo(state);
         self.trash(&repo.git_dir, &self.new_trash())?;
@@ -158,7 +158,10 @@ impl GitWriter<'_> {
         self.write_files(&locker, &repo.git_dir, &state.own.operation)?;
 
         let main = Repo::at(repo.work_dir.clone(), repo.common_dir.clone(), repo.common_dir.clone());
-        let index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
+        let mut index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
+        // Enough for a snapshot to read meanwhile. It is replaced, so it need not reach the disk.
+        let bare = if state.index.damaged { self.objects.read_content(&state.index.content) } else { index.portable() };
+        fs::write(repo.index_path(), bare?).cannot("write", repo.index_path())?;
         if let Some((branch, head)) = state.branch().zip(state.shared.head)
             && main.find_ref(branch)?.is_none()
         {

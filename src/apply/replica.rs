@@ -46,7 +46,8 @@ impl Writer<'_> {
         let (mut root, source) = (cache.root(), copy::open_dir(CWD, from).ok());
         let dir = File::from(copy::open_dir(CWD, to).cannot("write in", to)?);
         self.progress.start("Writing files", 0);
-        self.replicate_dir(cache, &mut root, b"", source.as_ref().map(AsFd::as_fd), &dir)?;
+        let mut fill = || self.replicate_dir(cache, &mut root, b"", source.as_ref().map(AsFd::as_fd), &dir);
+        if cache.is_large() { work::widely(fill) } else { fill() }?;
         self.progress.finish();
         cache.write_copy(root, state_dir)
     }

@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use super::error::Result;
 
 // File-system calls stop scaling well before a large machine runs out of cores.
-static POOL: LazyLock<Option<rayon::ThreadPool>> =
-    LazyLock::new(|| pool(std::thread::available_parallelism().map_or(1, usize::from).min(12)));
+static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| pool(*CORES));
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(12));
 
 fn pool(threads: usize) -> Option<rayon::ThreadPool> {
     // Walks recurse once per directory level, and stolen work stacks on top of that.
@@ -37,12 +37,23 @@ pub fn urgently<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     }
 }
 
+/// Runs `work` with more threads than cores for its loops. It is for creating many files, where
+/// each thread waits now and then for the file system to read its bitmaps.
+pub fn widely<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    match pool(*CORES + 2) {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}
+
 /// Maps `items` in order, stopping at the first error.
 pub fn map<T: Send, R: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    // The pool's threads may have the lowest priority, and urgent work must not wait for them.
-    let is_urgent =
-        || URGENT.get().and_then(Option::as_ref).is_some_and(|thread| thread.current_thread_index().is_some());
-    match (parallel && items.len() > 1 && !is_urgent()).then(|| POOL.as_ref()).flatten() {
+    let parallel = parallel && items.len() > 1;
+    // Work stays in the pool that it is in: urgent work must not wait for threads of the lowest priority.
+    if parallel && rayon::current_thread_index().is_some() {
+        return items.into_par_iter().map(&work).collect();
+    }
+    match parallel.then(|| POOL.as_ref()).flatten() {
         Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
         None => items.into_iter().map(work).collect(),
     }

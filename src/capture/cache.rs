@@ -191,7 +191,7 @@ impl Cache {
     }
 
     /// Whether the tree is large enough for threads to pay, as far as is known.
-    pub(super) fn is_large(&self) -> bool {
+    pub fn is_large(&self) -> bool {
         self.memo().is_none_or(|memo| memo.compact_len > 100_000 || self.end > 4 * memo.compact_len + (1 << 20))
     }
 
@@ -315,15 +315,18 @@ impl Cache {
 
     /// The files below `node`, an empty directory counting as one, and the disk that they take.
     pub fn weigh(&self, node: &Node) -> Weight {
-        let cached = node.below.fresh.is_none().then(|| self.dir(node.below.cached)).flatten();
         let mut sum = Weight::default();
-        for node in node.below.fresh.as_deref().or(cached.as_ref()).into_iter().flat_map(|dir| &dir.nodes) {
+        let mut add = |node: &Node| {
             let weight = match node.entry.map(|entry| entry.body) {
-                None | Some(Body::LeftOut(_)) => continue,
+                None | Some(Body::LeftOut(_)) => return,
                 Some(Body::Dir(id)) if !id.is_empty_tree() => self.weigh(node),
                 Some(_) => Weight { files: 1, bytes: node.stamp.size.next_multiple_of(4096) },
             };
             sum = Weight { files: sum.files + weight.files, bytes: sum.bytes + weight.bytes };
+        };
+        match &node.below.fresh {
+            Some(dir) => dir.nodes.iter().for_each(add),
+            None => self.open_dir(node.below.cached).into_iter().flat_map(|dir| dir.2).for_each(|node| add(&node)),
         }
         sum
     }

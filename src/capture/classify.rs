@@ -226,7 +226,8 @@ impl<'a> Scan<'a> {
         path: &[u8],
         conversion: Conversion,
     ) -> Option<crate::vault::content::Content> {
-        if let Some((_, content)) = self.capture.known.get(path.as_bstr()).filter(|(stamp, _)| *stamp == node.stamp) {
+        let known = self.capture.known.and_then(|known| known.get(path.as_bstr()));
+        if let Some((_, content)) = known.filter(|(stamp, _)| *stamp == node.stamp) {
             // Any later write would move such a modification time, however coarse the clock.
             if node.stamp.mtime < node.stamp.ctime {
                 node.marks.remove(Marks::RACY);

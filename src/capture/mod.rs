@@ -76,7 +76,7 @@ pub struct Capture<'a> {
     /// Taken before the capture: a file written during it then counts as racy and is read again.
     pub clock: FsClock,
     pub effort: Effort,
-    pub known: &'a Known,
+    pub known: Option<&'a Known>,
 }
 
 pub struct Captured {

@@ -19,6 +19,7 @@ use crate::{
     },
     capture::{
         Effort, Known,
+        cache::Cache,
         dirty::{Dirty, Doubt},
         stamps::Stamps,
     },
@@ -78,7 +79,7 @@ pub fn build(
             repos::begin(parent, &writer, fork, &origin.repos)
         },
     );
-    let (checkout, own, elapsed) = (checkout?, own?, started.elapsed());
+    let (checkout, mut own, elapsed) = (checkout?, own?, started.elapsed());
 
     let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: checkout.mtime - SECOND };
     let (carried, mut notes) = carry.run()?;
@@ -86,10 +87,11 @@ pub fn build(
 
     let mut workspace = Workspace::with_settings(project, parent.settings.clone(), Access::Write, parent.progress)?;
     workspace.adopt_cache();
-    let stamps = Stamps { cache: Some(workspace.cache()), written: Some(&checkout.written) };
+    let cache = Cache::open(&workspace.project.state_dir(), workspace.vault.hash);
+    let stamps = Stamps { cache: Some(&cache), written: Some(&checkout.written) };
     let work_dirs = origin.repos.iter().map(|repo| repo.path.as_slice());
     files::while_writable(&fork.path, work_dirs, || {
-        repos::finish(&writer, own, &origin.source, &origin.repos, stamps)
+        repos::attach(&writer, own.as_ref().map(|(own, _)| own), &origin.source, &origin.repos, stamps)
     })?;
     if let Ok(root) = fs::metadata(&parent.project.root) {
         fs::set_permissions(&fork.path, root.permissions()).cannot("write", &fork.path)?;
@@ -100,10 +102,14 @@ pub fn build(
         (step, _) => format!("fork {} of step {step}", fork.name),
     };
     let dirty = unknown(&workspace, origin, checkout.changed.as_deref(), &carried)?;
-    // Git's filters may have changed what a clean checkout holds.
-    let known = if origin.state.is_some() { checkout.written } else { Known::new() };
+    let mut finish_index = || own.take().map_or(Ok(()), |(own, index)| writer.finish_linked(&own, index, stamps));
+    // Git's filters may have changed what a clean checkout holds, so only its index can vouch for its files.
+    let known = if origin.state.is_some() { Some(&checkout.written) } else { finish_index().map(|()| None)? };
     let cause = Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) };
-    workspace.snapshot(cause, Look { known, ..Look::at(dirty, Effort::Thorough) })?;
+    let first_step =
+        || workspace.snapshot(cause, Look { known, ..Look::at(dirty, Effort::Thorough) }).map(|_| workspace.publish());
+    let (stepped, indexed) = work::join(first_step, finish_index);
+    stepped.and(indexed)?;
 
     let (first, now) = (workspace.head.clone().expect("it has a step"), super::list::files_of(parent));
     if origin.state.is_none() {
@@ -114,7 +120,7 @@ pub fn build(
         notes.extend(lockfiles::advice(changes.iter().map(|change| &change.path)));
     }
     (fork.phase, fork.created) = (Phase::Live, base::system_now());
-    work::join(|| workspace.publish(), || parent.vault.save_fork(fork)).1?;
+    parent.vault.save_fork(fork)?;
     notes.append(&mut workspace.warnings);
     let wants_spare = checkout.was_spare || !is_scratch && spare::is_worthwhile(first.counts.added, elapsed);
     if wants_spare && dir == naming::forks_dir(parent)? {

@@ -7,7 +7,7 @@ use gix::bstr::{BString, ByteSlice};
 
 use crate::{
     apply::git::GitWriter,
-    base::{codec::Coded, error::Result, path, work},
+    base::{codec::Coded, error::Result, path},
     capture::stamps::Stamps,
     ops::Workspace,
     project::{Locker, Project, index::Index, refs::Target, registry, repo::Repo},
@@ -25,7 +25,7 @@ pub fn admin_dir(repo: &Repo, fork: &Fork) -> PathBuf {
 }
 
 /// Registers the fork as a worktree of the project's repository, if it has one. That needs none of
-/// the fork's files. Returns its state and its index, which is yet to be written.
+/// the fork's files. Returns its state and its index, for [`GitWriter::finish_linked`].
 pub fn begin(
     parent: &Workspace,
     writer: &GitWriter,
@@ -49,21 +49,18 @@ pub fn begin(
     Ok(Some((own, index)))
 }
 
-/// Completes the fork's repositories, once its files are in place. `own` is what [`begin`] returned,
-/// and `states` are those of the worktree `source`.
-pub fn finish(
+/// Gives the fork's files their repositories. `own` is the state that [`begin`] returned, and `states`
+/// are those of the worktree `source`.
+pub fn attach(
     writer: &GitWriter,
-    own: Option<(RepoState, Index)>,
+    own: Option<&RepoState>,
     source: &Project,
     states: &[RepoState],
     known: Stamps,
 ) -> Result<()> {
     let theirs = GitWriter { root: &source.root, ..*writer };
-    let modules = own.as_ref().map(|(own, _)| (theirs.repo(&states[0]).git_dir, own.setup.git_dir.clone()));
-    if let Some((own, index)) = own {
-        let (indexed, pointed) = work::join(|| writer.finish_linked(&own, index, known), || writer.point_at(&own));
-        indexed.and(pointed)?;
-    }
+    let modules = own.map(|own| (theirs.repo(&states[0]).git_dir, own.setup.git_dir.clone()));
+    own.map(|own| writer.point_at(own)).transpose()?;
     for state in states.iter().filter(|state| !state.path.is_empty() && !state.is_linked()) {
         let donor = theirs.repo(state);
         let nested = nested_state(writer.objects, state, &donor.git_dir, modules.as_ref())?;

@@ -29,7 +29,7 @@ pub struct Look<'a> {
     pub effort: Effort,
     pub dirty: Dirty,
     pub news: Option<News<'a>>,
-    pub known: Known,
+    pub known: Option<&'a Known>,
     /// Make a step even if nothing has changed.
     pub insist: bool,
 }
@@ -40,7 +40,7 @@ impl Look<'_> {
     }
 
     pub fn at(dirty: Dirty, effort: Effort) -> Self {
-        Look { effort, dirty, news: None, known: Known::new(), insist: false }
+        Look { effort, dirty, news: None, known: None, insist: false }
     }
 
     pub fn insisting(self, insist: bool) -> Self {
@@ -120,7 +120,7 @@ impl Workspace<'_> {
             progress: self.progress,
             clock: self.clock()?,
             effort: look.effort,
-            known: &look.known,
+            known: look.known,
         };
         let Captured { state, repos, warnings, files, update } = capture.run(&self.cache, look.dirty, look.news)?;
         self.warnings.extend(warnings);

@@ -143,7 +143,13 @@ impl LockedFile {
         self.draft.file.set_permissions(fs::Permissions::from_mode(perm.into())).cannot("write", &self.lock)
     }
 
-    pub fn commit(mut self) -> Result<()> {
+    pub fn commit(self) -> Result<()> {
+        let target = self.target.clone();
+        self.commit_loosely().and_then(|()| durable::sync_parent(&target))
+    }
+
+    /// A power cut may bring back the old content, but leaves nothing in between.
+    pub fn commit_loosely(mut self) -> Result<()> {
         platform::sync(&self.draft.file).cannot("write", &self.lock)?;
         if is_same_file(self.draft.path(), &self.lock) {
             fs::rename(&self.lock, &self.target).cannot("write", &self.target)?;
@@ -151,7 +157,7 @@ impl LockedFile {
         } else {
             fs::rename(self.draft.path(), &self.target).cannot("write", &self.target)?;
         }
-        durable::sync_parent(&self.target)
+        Ok(())
     }
 }
 

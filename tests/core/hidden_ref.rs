@@ -61,6 +61,16 @@ fn an_empty_ref_is_repaired() {
 }
 
 #[test]
+fn a_ref_or_a_log_that_a_power_cut_took_back_catches_up() {
+    for file in ["SNAPFORK_HEAD", "logs/SNAPFORK_HEAD"] {
+        let project = with_three_steps();
+        project.sh(&format!("cp .git/{file} ../old; echo step 4 >a; snapfork snap; cp ../old .git/{file}"));
+        assert_goes_on(&project);
+        assert_eq!(project.shown("4:a"), "step 4\n");
+    }
+}
+
+#[test]
 fn a_torn_line_in_the_log_does_not_lose_the_tip() {
     let project = with_three_steps();
     project.sh("printf 0123abc >>.git/logs/SNAPFORK_HEAD");

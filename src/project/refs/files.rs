@@ -199,7 +199,7 @@ impl Backend for Files {
         let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return Ok(()) };
         let lock = locker.lock(&ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
         append_line(&log_path(repo, name.as_bytes()), &log_lines(repo.resolve_ref(name)?, entries))?;
-        lock.commit()
+        lock.commit_loosely()
     }
 
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()> {

@@ -246,7 +246,8 @@ impl Locker<'_> {
         self.repo().backend().add_many(self, refs)
     }
 
-    /// Adds the entries to the log of `name`, and points the ref at the last.
+    /// Adds the entries to the log of `name`, and points the ref at the last. A power cut may take
+    /// that back.
     pub fn append_log(&self, name: &str, entries: &[LogEntry]) -> Result<()> {
         self.repo().backend().append(self, name, entries)
     }
