@@ -15,11 +15,6 @@ extern "C" fn main() -> std::ffi::c_int {
     unsafe {
         // A reader that has gone is then an error, and cannot kill us halfway through a change.
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-        // By default the heap grows and shrinks in small steps, each a system call and fresh page faults.
-        #[cfg(target_env = "gnu")]
-        for (option, bytes) in [(libc::M_TOP_PAD, 1 << 20), (libc::M_MMAP_THRESHOLD, 4 << 20)] {
-            libc::mallopt(option, bytes);
-        }
         // Or a file of ours would take a closed stream's number, and be printed into.
         for stream in 0..3 {
             if libc::fcntl(stream, libc::F_GETFD) == -1 && libc::open(c"/dev/null".as_ptr(), libc::O_RDWR) != stream {

@@ -163,7 +163,6 @@ impl<'a> Publisher<'a> {
         if due.is_empty() {
             return Ok(());
         }
-        let log = || self.locker().append_log(REF, &entries);
         let wanted = |distrust| {
             let (mut wanted, mut seen) = (Vec::new(), HashSet::default());
             for (step, base, id, commit) in &due {
@@ -175,25 +174,26 @@ impl<'a> Publisher<'a> {
         // A running gc may prune what it found unreachable, but spares a pack that is new and kept.
         let is_collecting = || self.repo.common_dir.join("gc.pid").exists();
         if is_collecting() {
-            return self.write_pack(wanted(true)?, log);
+            return self.write_pack(wanted(true)?, &entries);
         }
-        self.write(wanted(false)?, log)?;
+        self.write(wanted(false)?, &entries)?;
         if is_collecting() {
-            self.write_pack(wanted(true)?, || Ok(()))?;
+            self.write_pack(wanted(true)?, &[])?;
         }
         Ok(())
     }
 
     /// Gives the project the step's public tree, with no ref.
     pub fn give(&self, step: &Record) -> Result<()> {
-        self.write(self.missing(step, None, false, &mut HashSet::default())?, || Ok(()))
+        self.write(self.missing(step, None, false, &mut HashSet::default())?, &[])
     }
 
-    fn write(&self, wanted: Vec<(ObjectId, Wanted)>, then: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Writes the objects, and then logs the `entries` that name them.
+    fn write(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry]) -> Result<()> {
         if wanted.len() > MAX_LOOSE {
-            self.write_pack(wanted, then)
+            self.write_pack(wanted, entries)
         } else {
-            self.write_loose(wanted).and_then(|()| then())
+            self.locker().append_log(REF, entries, || self.write_loose(wanted))
         }
     }
 
@@ -320,8 +320,8 @@ impl<'a> Publisher<'a> {
         Ok(file.write_all(&out)?)
     }
 
-    /// Writes a pack, which is kept from any gc until `then` has made its objects reachable.
-    fn write_pack(&self, wanted: Vec<(ObjectId, Wanted)>, then: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Writes a pack, which is kept from any gc until the `entries` have made its objects reachable.
+    fn write_pack(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry]) -> Result<()> {
         let mut writer = pack_writer(self.repo, self.objects.hash(), &self.owner())?;
         for (id, object) in wanted {
             match object {
@@ -332,10 +332,10 @@ impl<'a> Publisher<'a> {
                 },
             }
         }
-        let Some(sealed) = writer.seal()? else { return then() };
+        let Some(sealed) = writer.seal()? else { return self.locker().append_log(REF, entries, || Ok(())) };
         let keep = sealed.path("pack").with_extension("keep");
         fs::write(&keep, "snapfork\n").cannot("write", &keep)?;
-        let outcome = sealed.install("pack").and_then(|_| then());
+        let outcome = self.locker().append_log(REF, entries, || sealed.install("pack").map(drop));
         self.theirs.refresh();
         remove_if_exists(keep).and(outcome)
     }

@@ -17,7 +17,7 @@ use crate::base::{
     error::{Error, IoContext, Result, list_if_exists, refuse, remove_if_exists},
     platform,
     stamp::Stamp,
-    text,
+    text, work,
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -52,6 +52,17 @@ impl<'a> Locker<'a> {
 
     /// Locks `target`, to replace it with `content`.
     pub fn lock(&self, target: &Path, content: &[u8]) -> Result<LockedFile> {
+        self.take(target, self.draft(target, content)?)
+    }
+
+    /// Does `first`, and only then locks `target`. The new content reaches the disk meanwhile.
+    pub fn lock_after(&self, first: impl FnOnce() -> Result<()>, target: &Path, content: &[u8]) -> Result<LockedFile> {
+        let synced = || self.draft(target, content).and_then(|draft| draft.sync().map(|()| draft));
+        let (done, draft) = work::join(first, synced);
+        self.take(target, done.and(draft)?)
+    }
+
+    fn draft(&self, target: &Path, content: &[u8]) -> Result<Draft> {
         let lock = lock_path(target);
         let draft_path = self.draft_path(&lock);
         if is_same_file(&draft_path, &lock) {
@@ -59,7 +70,11 @@ impl<'a> Locker<'a> {
         }
         let draft = Draft::with(draft_path, 0o666, content)?;
         share_like(&self.repo.common_dir, draft.path());
-        let deadline = Instant::now() + PATIENCE;
+        Ok(draft)
+    }
+
+    fn take(&self, target: &Path, draft: Draft) -> Result<LockedFile> {
+        let (lock, deadline) = (lock_path(target), Instant::now() + PATIENCE);
         loop {
             let taken = fs::hard_link(draft.path(), &lock).or_else(|error| match error.kind() {
                 ErrorKind::AlreadyExists | ErrorKind::NotFound => Err(error),
@@ -145,12 +160,12 @@ impl LockedFile {
 
     pub fn commit(self) -> Result<()> {
         let target = self.target.clone();
-        self.commit_loosely().and_then(|()| durable::sync_parent(&target))
+        platform::sync(&self.draft.file).cannot("write", &self.lock)?;
+        self.rename().and_then(|()| durable::sync_parent(&target))
     }
 
-    /// A power cut may bring back the old content, but leaves nothing in between.
-    pub fn commit_loosely(mut self) -> Result<()> {
-        platform::sync(&self.draft.file).cannot("write", &self.lock)?;
+    /// Commits what [`Locker::lock_after`] has synced. A power cut may bring back the old content.
+    pub fn rename(mut self) -> Result<()> {
         if is_same_file(self.draft.path(), &self.lock) {
             fs::rename(&self.lock, &self.target).cannot("write", &self.target)?;
             self.held = false;

@@ -14,7 +14,9 @@ use gix::{
     bstr::{BStr, ByteSlice},
 };
 
-use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of, is_per_worktree};
+use super::{
+    Backend, First, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of, is_per_worktree,
+};
 use crate::{
     base::{
         self, durable,
@@ -195,11 +197,11 @@ impl Backend for Files {
         lock.commit()
     }
 
-    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
-        let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return Ok(()) };
-        let lock = locker.lock(&ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry], first: First) -> Result<()> {
+        let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return first() };
+        let lock = locker.lock_after(first, &ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
         append_line(&log_path(repo, name.as_bytes()), &log_lines(repo.resolve_ref(name)?, entries))?;
-        lock.commit_loosely()
+        lock.rename()
     }
 
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()> {

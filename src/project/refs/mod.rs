@@ -127,6 +127,9 @@ pub fn short_name(name: &[u8]) -> &BStr {
     known.iter().find_map(|prefix| name.strip_prefix(prefix.as_bytes())).unwrap_or(name).as_bstr()
 }
 
+/// What must be done before a ref moves.
+type First<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+
 trait Backend {
     fn get(&self, repo: &Repo, name: &[u8]) -> Result<Option<Target>>;
     /// The refs whose names begin with `prefix`, which ends in a slash. Broken ones are left out.
@@ -137,7 +140,7 @@ trait Backend {
     fn log(&self, repo: &Repo, name: &str) -> Result<Vec<LogEntry>>;
     fn set(&self, locker: &Locker, name: &[u8], old: Option<&Target>, new: Option<&Target>, why: &str) -> Result<()>;
     fn add_many(&self, locker: &Locker, refs: &mut BTreeMap<&BStr, ObjectId>) -> Result<()>;
-    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()>;
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry], first: First) -> Result<()>;
     fn rewrite_log(&self, locker: &Locker, name: &str, edit: &mut dyn FnMut(&mut Vec<LogEntry>)) -> Result<()>;
     /// Makes the files that hold refs in a new Git directory, and sets `refs`, HEAD among them.
     fn create(&self, locker: &Locker, refs: &Refs) -> Result<()>;
@@ -246,10 +249,10 @@ impl Locker<'_> {
         self.repo().backend().add_many(self, refs)
     }
 
-    /// Adds the entries to the log of `name`, and points the ref at the last. A power cut may take
-    /// that back.
-    pub fn append_log(&self, name: &str, entries: &[LogEntry]) -> Result<()> {
-        self.repo().backend().append(self, name, entries)
+    /// Adds the entries to the log of `name` and points the ref at the last, once `first` has written
+    /// their objects. A power cut may take that back.
+    pub fn append_log(&self, name: &str, entries: &[LogEntry], first: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.repo().backend().append(self, name, entries, Box::new(first))
     }
 
     /// Edits the log of `name` and points the ref at the last entry. With none left, both go.

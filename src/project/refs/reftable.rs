@@ -7,7 +7,7 @@ use gix::{
     bstr::{BStr, ByteSlice},
 };
 
-use super::{Backend, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of};
+use super::{Backend, First, LogEntry, OPERATION_REFS, Refs, STASH, Target, WORKTREE_PREFIXES, dir_of};
 use crate::{
     base::{
         error::{Result, ensure},
@@ -117,7 +117,8 @@ impl Backend for Reftable {
         git::run(&mut git(locker.repo(), &["update-ref", "--no-deref", "-z", "--stdin"]), &commands).map(drop)
     }
 
-    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry]) -> Result<()> {
+    fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry], first: First) -> Result<()> {
+        first()?;
         entries.iter().try_for_each(|entry| append_one(locker.repo(), name, entry))
     }
 
@@ -143,7 +144,7 @@ impl Backend for Reftable {
                 git::run(git(repo, &["reflog", "delete", "--updateref", "--rewrite"]).args(batch), b"")?;
             }
         }
-        self.append(locker, name, &new[kept..])
+        new[kept..].iter().try_for_each(|entry| append_one(repo, name, entry))
     }
 
     fn create(&self, locker: &Locker, refs: &Refs) -> Result<()> {
