@@ -159,9 +159,9 @@ impl GitWriter<'_> {
 
         let main = Repo::at(repo.work_dir.clone(), repo.common_dir.clone(), repo.common_dir.clone());
         let mut index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
-        // Enough for a snapshot to read meanwhile. It is replaced, so it need not reach the disk.
+        // Enough for a snapshot to read meanwhile. Were a power cut to empty it, `git gc` would fail.
         let bare = if state.index.damaged { self.objects.read_content(&state.index.content) } else { index.portable() };
-        fs::write(repo.index_path(), bare?).cannot("write", repo.index_path())?;
+        locker.replace(&repo.index_path(), &bare?)?;
         if let Some((branch, head)) = state.branch().zip(state.shared.head)
             && main.find_ref(branch)?.is_none()
         {

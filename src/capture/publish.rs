@@ -69,7 +69,12 @@ impl<'a> Publisher<'a> {
     }
 
     fn owner(&self) -> String {
-        format!("publish_{}", self.project.identity.worktree)
+        Self::owner_for(&self.project.identity.worktree)
+    }
+
+    /// Names the drafts that publishing for `worktree` makes.
+    pub fn owner_for(worktree: &str) -> String {
+        format!("publish_{worktree}")
     }
 
     fn locker(&self) -> Locker<'a> {

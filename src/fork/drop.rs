@@ -13,7 +13,7 @@ use crate::{
         stamp::Stamp,
         text,
     },
-    capture::{Effort, cache},
+    capture::{Effort, cache, publish::Publisher},
     ops::{Access, Workspace, snapshot::Look},
     project::{Locker, refs::Target, registry, repo::Repo, settings::Settings},
     vault::{
@@ -186,6 +186,7 @@ fn unregister(
     )?;
     let locker = Locker::new(&repo, &fork.worktree);
     locker.sweep()?;
+    Locker::new(&repo, &Publisher::owner_for(&fork.worktree)).sweep()?;
     let Some(branch) = fork.branch_ref() else { return Ok(Branch::Absent) };
     let Some(tip) = repo.resolve_ref(&branch)? else { return Ok(Branch::Absent) };
     let is_busy = repo

@@ -57,7 +57,10 @@ impl<'a> Locker<'a> {
 
     /// Does `first`, and only then locks `target`. The new content reaches the disk meanwhile.
     pub fn lock_after(&self, first: impl FnOnce() -> Result<()>, target: &Path, content: &[u8]) -> Result<LockedFile> {
-        let synced = || self.draft(target, content).and_then(|draft| draft.sync().map(|()| draft));
+        let synced = || {
+            let draft = self.draft(target, content)?;
+            platform::sync(&draft.file).cannot("write", draft.path()).map(|()| draft)
+        };
         let (done, draft) = work::join(first, synced);
         self.take(target, done.and(draft)?)
     }

@@ -61,11 +61,12 @@ fn an_empty_ref_is_repaired() {
 }
 
 #[test]
-fn a_ref_or_a_log_that_a_power_cut_took_back_catches_up() {
-    for file in ["SNAPFORK_HEAD", "logs/SNAPFORK_HEAD"] {
+fn publishing_goes_on_after_a_power_cut_took_back_the_ref_or_its_log() {
+    for (file, steps) in [("SNAPFORK_HEAD", "5 4 4 3 2 1"), ("logs/SNAPFORK_HEAD", "5 3 2 1")] {
         let project = with_three_steps();
         project.sh(&format!("cp .git/{file} ../old; echo step 4 >a; snapfork snap; cp ../old .git/{file}"));
         assert_goes_on(&project);
+        assert_eq!(project.sh("git log -g --format=%s SNAPFORK_HEAD | xargs"), steps);
         assert_eq!(project.shown("4:a"), "step 4\n");
     }
 }

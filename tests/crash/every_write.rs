@@ -178,6 +178,7 @@ fn a_fork() {
             assert_eq!(project.git("worktree list").lines().count(), 1);
             eventually("nothing is left of the fork", || project.sh("ls -A ../app.forks || true").is_empty());
             assert_no_litter(project);
+            assert_eq!(project.sh("find .git -name 'snapfork-draft-*' ! -name '*main-*'"), "");
         },
     );
     project.assert_state(&before);

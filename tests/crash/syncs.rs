@@ -19,6 +19,8 @@ struct Unsynced {
     names: BTreeSet<PathBuf>,
     /// Pairs of names for one file.
     links: Vec<(PathBuf, PathBuf)>,
+    /// Files that were written and then synced.
+    safe: BTreeSet<PathBuf>,
 }
 
 impl Unsynced {
@@ -27,7 +29,9 @@ impl Unsynced {
             Call::Write(file) => drop(self.contents.insert(file.clone())),
             Call::Link(from, to) => {
                 // Git does not sync its loose objects.
-                self.contents.insert(to.clone());
+                if self.contents.contains(from) || !self.safe.contains(from) {
+                    self.contents.insert(to.clone());
+                }
                 self.names.insert(to.clone());
                 self.links.push((from.clone(), to.clone()));
             }
@@ -39,7 +43,7 @@ impl Unsynced {
                 self.names.insert(to.clone());
             }
             Call::Sync(path) => {
-                self.contents.remove(path);
+                self.safe.extend(self.contents.take(path));
                 for (_, link) in self.links.iter().filter(|(from, _)| from == path) {
                     self.contents.remove(link);
                 }
@@ -114,6 +118,22 @@ fn an_undo() {
     let Some(refs) = check(&project, "undo") else { return };
     let expected = ["SNAPFORK_HEAD", "index", "refs/heads/main", "refs/snapfork/main", "refs/stash"];
     assert_eq!(refs, expected.map(String::from).into());
+}
+
+#[test]
+fn a_fork_is_registered_only_when_its_index_is_safe() {
+    let project = Project::basic();
+    let Some(trace) = trace(&project, "fork one", usize::MAX) else { return };
+    let (mut unsynced, mut indexes, mut registrations) = (Unsynced::default(), 0, 0);
+    for call in &trace.calls {
+        unsynced.apply(call);
+        let Call::Rename(_, to) = call else { continue };
+        if to.ends_with("index") || to.ends_with("gitdir") {
+            assert!(!unsynced.contents.contains(&to.with_file_name("index")), "it could be empty at {to:?}");
+            *if to.ends_with("index") { &mut indexes } else { &mut registrations } += 1;
+        }
+    }
+    assert_eq!((indexes, registrations), (2, 1));
 }
 
 #[test]
