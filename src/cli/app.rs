@@ -120,7 +120,8 @@ impl<'a> App<'a> {
 
     /// How the user's shell would have to call us to work on `project`.
     pub fn program(&self, project: &Project) -> String {
-        let is_here = !self.is_elsewhere && self.project(Seek::Enclosing).is_ok_and(|here| here.root == project.root);
+        let is_inside = || self.project(Seek::Enclosing).is_ok_and(|here| here.root == project.root);
+        let is_here = !self.is_elsewhere && (self.cwd == project.root || is_inside());
         if is_here { "snapfork".into() } else { format!("snapfork -C {}", text::path_word(&project.root)) }
     }
 

@@ -176,7 +176,7 @@ impl Rewrite<'_> {
         let is_inner = |here: Project| {
             here.root.parent().is_some_and(|above| above.starts_with(&self.project.root)) && !here.has_timeline()
         };
-        if app.project(Seek::Nearest).is_ok_and(is_inner) {
+        if app.cwd != self.project.root && app.project(Seek::Nearest).is_ok_and(is_inner) {
             let root = text::path(&self.project.root);
             ui.note(format!("this repository has no steps of its own, so these are the steps of all of {root}"));
         }
