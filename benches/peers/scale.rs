@@ -103,7 +103,7 @@ fn lengthen(site: &Site, steps: u64) {
             if record.step == steps { first.state.files } else { objects.edit(first.state.files, &edit).unwrap() };
         timeline.push(&record, objects).unwrap();
     }
-    timeline.commit(objects, None).unwrap();
+    timeline.commit(objects).unwrap();
     fs::remove_file(workspace.vault.dir().join("counter")).unwrap();
 }
 

@@ -164,8 +164,7 @@ impl Cache {
     pub fn open(state_dir: &Path, hash: gix::hash::Kind) -> Self {
         let mut cache = Cache { path: file(state_dir), id_len: hash.len_in_bytes(), loaded: None, end: 0 };
         let load = || {
-            // SAFETY: blocks are never rewritten, and the file is replaced by rename, never truncated.
-            let map = unsafe { Mmap::map(&File::open(&cache.path).ok()?) }.ok()?;
+            let map = cache.map()?;
             let header = Header::read_from_prefix(&map).ok().filter(|(header, _)| header.magic == MAGIC)?.0;
             let bytes = block(&map, header.memo)?;
             let (memo, end) =
@@ -176,6 +175,19 @@ impl Cache {
             (cache.loaded, cache.end) = (Some((map, memo)), end);
         }
         cache
+    }
+
+    fn map(&self) -> Option<Mmap> {
+        // SAFETY: blocks are never rewritten, and the file is replaced by rename, never truncated.
+        unsafe { Mmap::map(&File::open(&self.path).ok()?) }.ok()
+    }
+
+    /// Writes the update and takes it up. The caller holds the worktree's lock.
+    pub fn apply(&mut self, mut update: Update) -> Result<()> {
+        update.write()?;
+        self.loaded = self.map().map(|map| (map, update.memo));
+        self.end = if self.loaded.is_some() { update.at + update.bytes.len() as u64 } else { 0 };
+        Ok(())
     }
 
     pub fn memo(&self) -> Option<&Memo> {
@@ -385,8 +397,7 @@ impl Update {
         self.bytes.is_empty() && self.old.as_ref() == Some(&self.memo)
     }
 
-    /// The caller holds the worktree's lock.
-    pub fn write(mut self) -> Result<()> {
+    fn write(&mut self) -> Result<()> {
         if self.at == 0 {
             self.memo.compact_len = self.bytes.len() as u64;
         }

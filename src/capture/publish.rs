@@ -22,8 +22,8 @@ use gix::{
 use crate::{
     base::{
         durable::{self, Draft},
-        error::{Context, IoContext, Result, remove_if_exists},
-        path, platform,
+        error::{Context, IoContext, Result, ensure, remove_if_exists},
+        path, platform, work,
     },
     project::{Locker, Project, refs::LogEntry, repo::Repo},
     vault::{
@@ -49,6 +49,10 @@ enum Wanted {
     Small(Kind, Vec<u8>),
     Blob(Content),
 }
+
+/// Makes the steps durable in the vault, unless they are, and says whether that worked. Their
+/// objects cannot be read while it runs.
+type Save<'a> = &'a (dyn Fn() -> bool + Sync);
 
 /// The caller holds the lock that [`Publisher::lock_path`] names.
 pub struct Publisher<'a> {
@@ -86,7 +90,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Publishes the steps that follow the published one. With none published, only the newest.
-    pub fn catch_up(&self, timeline: &Timeline) -> Result<()> {
+    pub fn catch_up(&self, timeline: &Timeline, save: Save) -> Result<()> {
         let tip = self.repo.resolve_ref(REF)?.filter(|tip| self.has(tip));
         let (mut due, mut base) = (Vec::new(), None);
         for (at, _) in
@@ -111,7 +115,7 @@ impl<'a> Publisher<'a> {
             self.withdraw()?;
         }
         due.reverse();
-        self.publish(&due, base)
+        self.publish(&due, base, save)
     }
 
     /// Removes the ref and its log.
@@ -150,7 +154,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// `steps` are oldest first, and `base` is a tree that the project has whole.
-    fn publish(&self, steps: &[Record], mut base: Option<ObjectId>) -> Result<()> {
+    fn publish(&self, steps: &[Record], mut base: Option<ObjectId>, save: Save) -> Result<()> {
         let (mut due, mut entries) = (Vec::new(), Vec::new());
         for step in steps {
             let (id, commit) = step.public_commit().context("the step has no public form")?;
@@ -179,27 +183,29 @@ impl<'a> Publisher<'a> {
         // A running gc may prune what it found unreachable, but spares a pack that is new and kept.
         let is_collecting = || self.repo.common_dir.join("gc.pid").exists();
         if is_collecting() {
-            return self.write_pack(wanted(true)?, &entries);
+            return self.write_pack(wanted(true)?, &entries, save);
         }
-        self.write(wanted(false)?, &entries)?;
+        self.write(wanted(false)?, &entries, save)?;
         if is_collecting() {
-            self.write_pack(wanted(true)?, &[])?;
+            self.write_pack(wanted(true)?, &[], save)?;
         }
         Ok(())
     }
 
     /// Gives the project the step's public tree, with no ref.
     pub fn give(&self, step: &Record) -> Result<()> {
-        self.write(self.missing(step, None, false, &mut HashSet::default())?, &[])
+        self.write(self.missing(step, None, false, &mut HashSet::default())?, &[], &|| true)
     }
 
     /// Writes the objects, and then logs the `entries` that name them.
-    fn write(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry]) -> Result<()> {
+    fn write(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry], save: Save) -> Result<()> {
         if wanted.len() > MAX_LOOSE {
-            self.write_pack(wanted, entries)
-        } else {
-            self.locker().append_log(REF, entries, || self.write_loose(wanted))
+            return self.write_pack(wanted, entries, save);
         }
+        self.locker().append_log(REF, entries, || {
+            let drafts = self.draft_loose(wanted)?;
+            beside(save, || self.install_loose(drafts))
+        })
     }
 
     /// What the step's public tree needs beyond `base`, children first. With `distrust`, that
@@ -266,7 +272,7 @@ impl<'a> Publisher<'a> {
         self.theirs.has_packed(id) || self.theirs.find_loose(id).is_some_and(touch)
     }
 
-    fn write_loose(&self, wanted: Vec<(ObjectId, Wanted)>) -> Result<()> {
+    fn draft_loose(&self, wanted: Vec<(ObjectId, Wanted)>) -> Result<Vec<(ObjectId, Draft)>> {
         let dir = self.repo.objects_dir();
         let mut drafts = Vec::new();
         for (at, (id, object)) in wanted.into_iter().enumerate() {
@@ -276,6 +282,11 @@ impl<'a> Publisher<'a> {
             platform::start_sync(&draft.file);
             drafts.push((id, draft));
         }
+        Ok(drafts)
+    }
+
+    fn install_loose(&self, drafts: Vec<(ObjectId, Draft)>) -> Result<()> {
+        let dir = self.repo.objects_dir();
         drafts.iter().try_for_each(|(_, draft)| draft.sync())?;
         let (mut fans, mut ids) = (BTreeSet::new(), String::new());
         for (id, draft) in drafts {
@@ -326,7 +337,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// Writes a pack, which is kept from any gc until the `entries` have made its objects reachable.
-    fn write_pack(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry]) -> Result<()> {
+    fn write_pack(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry], save: Save) -> Result<()> {
         let mut writer = pack_writer(self.repo, self.objects.hash(), &self.owner())?;
         for (id, object) in wanted {
             match object {
@@ -337,10 +348,11 @@ impl<'a> Publisher<'a> {
                 },
             }
         }
-        let Some(sealed) = writer.seal()? else { return self.locker().append_log(REF, entries, || Ok(())) };
+        // It holds at least the commits that the entries name.
+        let Some(sealed) = writer.seal()? else { return Ok(()) };
         let keep = sealed.path("pack").with_extension("keep");
         fs::write(&keep, "snapfork\n").cannot("write", &keep)?;
-        let outcome = self.locker().append_log(REF, entries, || sealed.install("pack").map(drop));
+        let outcome = self.locker().append_log(REF, entries, || beside(save, || sealed.install("pack").map(drop)));
         self.theirs.refresh();
         remove_if_exists(keep).and(outcome)
     }
@@ -349,6 +361,12 @@ impl<'a> Publisher<'a> {
     pub fn loose_list(project: &Project) -> PathBuf {
         project.state_dir().join("published")
     }
+}
+
+fn beside(save: Save, install: impl FnOnce() -> Result<()>) -> Result<()> {
+    let (installed, is_saved) = work::join(install, save);
+    ensure!(is_saved, "the step is not saved");
+    installed
 }
 
 /// A writer of a pack for `repo`. Git's own gc removes a draft that a kill leaves.

@@ -106,9 +106,8 @@ pub fn build(
     // Git's filters may have changed what a clean checkout holds, so only its index can vouch for its files.
     let known = if origin.state.is_some() { Some(&checkout.written) } else { finish_index().map(|()| None)? };
     let cause = Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) };
-    let first_step =
-        || workspace.snapshot(cause, Look { known, ..Look::at(dirty, Effort::Thorough) }).map(|_| workspace.publish());
-    let (stepped, indexed) = work::join(first_step, finish_index);
+    let look = Look { known, publish: true, ..Look::at(dirty, Effort::Thorough) };
+    let (stepped, indexed) = work::join(|| workspace.snapshot(cause, look), finish_index);
     stepped.and(indexed)?;
 
     let (first, now) = (workspace.head.clone().expect("it has a step"), super::list::files_of(parent));

@@ -296,7 +296,7 @@ impl<'a> Collector<'a> {
             let news = now.rows_in(records.len()..now.len()).map(|(at, _)| now.record(at, &self.objects));
             let news = news.collect::<Result<Vec<_>>>()?;
             news.iter().try_for_each(|record| timeline.push(record, &self.objects))?;
-            timeline.commit(&self.objects, None)?;
+            timeline.commit(&self.objects)?;
             records.retain(is_kept);
             records.extend(news);
             if timeline.is_empty() { durable::remove_tree(&self.vault.state_dir(&timeline.worktree)) } else { Ok(()) }

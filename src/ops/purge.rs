@@ -207,7 +207,7 @@ impl Collector<'_> {
             self.vault.save_fork(&crate::vault::forks::Fork { base, ..fork })?;
         }
         for chain in &mut chains {
-            chain.timeline.commit(objects, None)?;
+            chain.timeline.commit(objects)?;
             remove_if_exists(cache::file(&self.vault.state_dir(&chain.timeline.worktree)))?;
         }
         durable::remove_tree(&self.vault.trash_dir())?;

@@ -144,12 +144,16 @@ impl Workspace<'_> {
             // Unfinished work stays to be done: the next `undo` must not go on to the step before.
             let may_yet_work = |kept: &Kept| matches!(kept.why, Why::DatabaseInUse | Why::Failed(_));
             cause.outcome = done.kept.iter().any(may_yet_work).then_some(Outcome::Failed);
-            done.step = self.record(cause, Look { known: Some(&known), insist, ..Look::at(dirty, Effort::Full) })?.step;
+            done.step = self
+                .record(cause, Look { known: Some(&known), insist, publish: true, ..Look::at(dirty, Effort::Full) })?
+                .step;
             Journal::remove(&self.project.state_dir())?;
         }
         done.changes = plan.changes;
         self.announce(&done)?;
-        self.publish();
+        if done.step.is_none() {
+            self.publish();
+        }
         Ok(done)
     }
 

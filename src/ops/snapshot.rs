@@ -10,7 +10,7 @@ use crate::{
     base::{self, error::Result},
     capture::{
         self, Capture, Captured, Effort, Known, News,
-        cache::{Cache, Head, Update},
+        cache::{Head, Update},
         dirty::Dirty,
         sqlite,
     },
@@ -32,6 +32,8 @@ pub struct Look<'a> {
     pub known: Option<&'a Known>,
     /// Make a step even if nothing has changed.
     pub insist: bool,
+    /// Publish the step while it is committed, so that the two wait for the disk together.
+    pub publish: bool,
 }
 
 impl Look<'_> {
@@ -40,7 +42,7 @@ impl Look<'_> {
     }
 
     pub fn at(dirty: Dirty, effort: Effort) -> Self {
-        Look { effort, dirty, news: None, known: None, insist: false }
+        Look { effort, dirty, news: None, known: None, insist: false, publish: false }
     }
 
     pub fn insisting(self, insist: bool) -> Self {
@@ -164,7 +166,7 @@ impl Workspace<'_> {
         } else {
             self.new_record(Cause::new(Kind::Quiet, ""), state)
         };
-        taken.step = Some(self.append(record, Some(update))?).filter(Record::is_step);
+        taken.step = Some(self.append(record, Some(update), look.publish)?).filter(Record::is_step);
         Ok(taken)
     }
 
@@ -190,10 +192,11 @@ impl Workspace<'_> {
     /// Notes an event that changes no file. `about` is the step that it concerns, if any.
     pub fn mark(&mut self, cause: Cause, about: u64) -> Result<()> {
         let Some(head) = &self.head else { return Ok(()) };
-        self.append(Record { follows: about, ..self.new_record(cause, head.state) }, self.cache.amend()).map(drop)
+        self.append(Record { follows: about, ..self.new_record(cause, head.state) }, self.cache.amend(), false)
+            .map(drop)
     }
 
-    fn append(&mut self, mut record: Record, update: Option<Update>) -> Result<Record> {
+    fn append(&mut self, mut record: Record, update: Option<Update>, publish: bool) -> Result<Record> {
         let mut counter = None;
         if record.is_step() && self.is_dry_run() {
             record.step = self.vault.peek_number(&self.objects)?.max(record.follows + 1);
@@ -208,7 +211,7 @@ impl Workspace<'_> {
             .transpose()?;
         if !self.is_dry_run() {
             let is_large = self.objects.pending_bytes() > Budget::of(&self.settings.retention).large_step();
-            self.timeline.commit(&self.objects, counter.as_ref())?;
+            self.commit(counter.as_ref(), publish && record.is_step())?;
             let is_due = self.vault.maintenance_due().unwrap_or(i64::MAX) < record.time;
             self.wants_maintenance |= is_large || is_due || self.timeline.len().is_multiple_of(compact::EVERY);
         }
@@ -222,8 +225,7 @@ impl Workspace<'_> {
         update.memo.head =
             self.timeline.last().zip(self.head.clone()).map(|(row, record)| Head { commit: row.commit(), record });
         if !self.is_dry_run() && !update.is_empty() {
-            let _ = update.write();
-            self.cache = Cache::open(&self.project.state_dir(), self.vault.hash);
+            let _ = self.cache.apply(update);
             self.cache.expect(self.head.as_ref().map(|head| head.state));
         }
     }

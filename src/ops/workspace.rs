@@ -1,6 +1,6 @@
 //! One worktree with its settings, vault and timeline, opened to read or locked to write.
 
-use std::fs::File;
+use std::{fs::File, sync::OnceLock};
 
 use super::activity::Activity;
 use crate::{
@@ -211,6 +211,21 @@ impl<'p> Workspace<'p> {
         outcome.map_err(warn).is_ok()
     }
 
+    /// Makes what was pushed on the timeline durable, with the `counter` that numbered it. Whatever
+    /// becomes of publishing, that is done once, and its outcome is the one returned.
+    pub(super) fn commit(&mut self, counter: Option<&File>, publish: bool) -> Result<()> {
+        let (outcome, timeline, objects) = (OnceLock::new(), &self.timeline, &self.objects);
+        let save = || outcome.get_or_init(|| timeline.make_durable(objects, counter)).is_ok();
+        let published = (publish && self.settings.publish)
+            .then(|| self.with_publisher(|publisher| publisher.catch_up(timeline, &save)));
+        save();
+        outcome.into_inner().expect("it has run")?;
+        self.warnings.extend(published.and_then(Result::err).as_ref().map(unpublished));
+        // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
+        let _ = self.timeline.save_table();
+        Ok(())
+    }
+
     /// Has another process publish, so that a hook can return.
     pub fn publish_later(&mut self) {
         if self.settings.publish && !self.start_in_background("publish") {
@@ -249,7 +264,7 @@ impl<'p> Workspace<'p> {
     pub fn publish_now(&self) -> Result<()> {
         // Read under the lock, or an older step could be published over a newer one.
         let timeline = || Timeline::open(&self.vault, &self.timeline.worktree, &self.objects);
-        self.with_publisher(|publisher| publisher.catch_up(&timeline()?)).map(drop)
+        self.with_publisher(|publisher| publisher.catch_up(&timeline()?, &|| true)).map(drop)
     }
 
     /// Runs `work` with the publishing lock held, unless there is no repository that we may write to.

@@ -245,15 +245,19 @@ impl Timeline {
         (self.mapped, self.saved) = (0, 0);
     }
 
-    /// Makes the pushed records durable: their objects, then whatever else they need, then the ref.
-    pub fn commit(&mut self, objects: &Objects, also: Option<&File>) -> Result<()> {
+    pub fn commit(&mut self, objects: &Objects) -> Result<()> {
+        self.make_durable(objects, None)?;
+        // The records are safe. A table that cannot be written is rebuilt by whoever reads it next.
+        let _ = self.save_table();
+        Ok(())
+    }
+
+    /// Writes the pushed records' objects, then whatever else they need, then the ref.
+    pub fn make_durable(&self, objects: &Objects, also: Option<&File>) -> Result<()> {
         let Some(last) = self.last() else { return crate::base::error::remove_if_exists(&self.ref_path) };
         objects.install(objects.seal()?)?;
         also.map_or(Ok(()), File::sync_data).cannot("write", &self.dir)?;
-        durable::write_sector(&self.ref_path, &self.dir.join("ref.spare"), format!("{}\n", last.commit()).as_bytes())?;
-        // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
-        let _ = self.save_table();
-        Ok(())
+        durable::write_sector(&self.ref_path, &self.dir.join("ref.spare"), format!("{}\n", last.commit()).as_bytes())
     }
 
     pub fn save_table(&mut self) -> Result<()> {

@@ -72,6 +72,18 @@ fn publishing_goes_on_after_a_power_cut_took_back_the_ref_or_its_log() {
 }
 
 #[test]
+fn a_restore_that_cannot_be_published_is_a_step_all_the_same() {
+    let (project, obstacle) = (with_three_steps(), ".git/objects/tmp_obj_publish_main_0");
+    let restored = project.try_sh(&format!("mkdir {obstacle}; snapfork restore 1")).exits(0);
+    assert!(restored.stderr.contains("the step is saved, but not published"), "{}", restored.stderr);
+    assert_eq!(project.shown("4:a"), "step 1\n");
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "step 3");
+    project.sh(&format!("rmdir {obstacle}"));
+    assert_goes_on(&project);
+    assert_eq!(project.git("show SNAPFORK_HEAD@{1}:a"), "step 1");
+}
+
+#[test]
 fn a_torn_line_in_the_log_does_not_lose_the_tip() {
     let project = with_three_steps();
     project.sh("printf 0123abc >>.git/logs/SNAPFORK_HEAD");

@@ -84,6 +84,11 @@ fn check(project: &Project, args: &str) -> Option<BTreeSet<String>> {
                     "{to:?} could be empty after a power cut"
                 );
                 assert_eq!(unsynced.below(&dir.join("objects")), [] as [&PathBuf; 0], "{to:?} comes too early");
+                assert!(*dir != vault || !checked.contains("SNAPFORK_HEAD"), "a step is published before it is saved");
+                assert!(
+                    name != "SNAPFORK_HEAD" || unsynced.below(&vault.join("refs")).is_empty(),
+                    "it is not yet safe"
+                );
                 checked.insert(name.to_string_lossy().into_owned());
                 is_saved |= *dir == vault;
             }
