@@ -96,7 +96,7 @@ impl<'a> Writer<'a> {
         let items = by_dir.get(place).map_or(&[][..], Vec::as_slice);
         let (dirs, files): (Vec<Job>, Vec<Job>) = items.iter().partition(|(item, _)| item.entry.dir().is_some());
         // Unpacking takes longer than creating, and so is worth sharing out even within a directory.
-        let jobs = files.chunks(if self.source.is_some() { RUN } else { 2 }).chain(dirs.chunks(1)).collect();
+        let jobs = files.chunks(if self.source.is_some() { RUN } else { 1 }).chain(dirs.chunks(1)).collect();
         let run = |items: &[Job]| {
             let mut known = Vec::new();
             for (item, twin) in items {

@@ -49,13 +49,15 @@ pub fn widely<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 /// Maps `items` in order, stopping at the first error.
 pub fn map<T: Send, R: Send>(parallel: bool, items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let parallel = parallel && items.len() > 1;
+    // Items differ much in cost, so an idle thread may take any one of them.
+    let spread = |items: Vec<T>| items.into_par_iter().with_max_len(1).map(&work).collect();
     // Work stays in the pool that it is in: urgent work must not wait for threads of the lowest priority.
     if parallel && rayon::current_thread_index().is_some() {
-        return items.into_par_iter().map(&work).collect();
+        return spread(items);
     }
     match parallel.then(|| POOL.as_ref()).flatten() {
-        Some(pool) => pool.install(|| items.into_par_iter().map(&work).collect()),
-        None => items.into_iter().map(work).collect(),
+        Some(pool) => pool.install(|| spread(items)),
+        None => items.into_iter().map(&work).collect(),
     }
 }
 

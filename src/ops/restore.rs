@@ -152,11 +152,13 @@ impl Workspace<'_> {
         let start = self.timeline.count_while(|row| row.step <= rev.step.step);
         let mut ours = request.session.clone().or(rev.step.cause.session.clone());
         let mut found = BTreeMap::<String, BTreeSet<BString>>::new();
+        let mut previous = None;
         let from = start.max(self.timeline.len().saturating_sub(MAX_SEARCHED));
         for (at, _) in
             self.timeline.rows_in(from..self.timeline.len()).filter(|(_, row)| row.is_step() && !planned.is_empty())
         {
             let step = self.timeline.record(at, &self.objects)?;
+            let previous = previous.replace((at, step.state));
             let who = match &step.cause.session {
                 Some(session) if session == ours.get_or_insert(session.clone()) => continue,
                 Some(session) => format!("by session {}", super::history::short_session(session)),
@@ -165,7 +167,12 @@ impl Workspace<'_> {
                 None if request.session.is_some() && !step.cause.kind.is_rewrite() => "from outside".to_owned(),
                 None => continue,
             };
-            let Ok(Some(before)) = self.timeline.state_before(at, &self.objects) else { continue };
+            let Ok(Some(before)) = self.timeline.before(at) else { continue };
+            let just_read = previous.filter(|(at, _)| *at == before).map(|(_, state)| state);
+            let Some(before) = just_read.or_else(|| Some(self.timeline.record(before, &self.objects).ok()?.state))
+            else {
+                continue;
+            };
             self.objects.each_change(before.files, step.state.files, &request.paths, |change| {
                 if change.status().is_some() && planned.contains(&change.path) {
                     found.entry(who.clone()).or_default().insert(change.path);
