@@ -22,7 +22,7 @@ use gix::{
 use crate::{
     base::{
         durable::{self, Draft},
-        error::{Context, IoContext, Result, ensure, remove_if_exists},
+        error::{Context, IoContext, Result, remove_if_exists},
         path, platform, work,
     },
     project::{Locker, Project, refs::LogEntry, repo::Repo},
@@ -50,9 +50,8 @@ enum Wanted {
     Blob(Content),
 }
 
-/// Makes the steps durable in the vault, unless they are, and says whether that worked. Their
-/// objects cannot be read while it runs.
-type Save<'a> = &'a (dyn Fn() -> bool + Sync);
+/// Makes the steps durable in the vault, unless they are. Their objects cannot be read while it runs.
+type Save<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 /// The caller holds the lock that [`Publisher::lock_path`] names.
 pub struct Publisher<'a> {
@@ -194,7 +193,7 @@ impl<'a> Publisher<'a> {
 
     /// Gives the project the step's public tree, with no ref.
     pub fn give(&self, step: &Record) -> Result<()> {
-        self.write(self.missing(step, None, false, &mut HashSet::default())?, &[], &|| true)
+        self.write(self.missing(step, None, false, &mut HashSet::default())?, &[], &|| Ok(()))
     }
 
     /// Writes the objects, and then logs the `entries` that name them.
@@ -202,9 +201,18 @@ impl<'a> Publisher<'a> {
         if wanted.len() > MAX_LOOSE {
             return self.write_pack(wanted, entries, save);
         }
+        let size = |(_, object): &(_, Wanted)| match object {
+            Wanted::Small(_, bytes) => Ok(bytes.len() as u64),
+            Wanted::Blob(content) => self.objects.content_size(content),
+        };
+        // Any more could keep the step waiting, or take the last of the disk from it.
+        if wanted.iter().map(size).sum::<Result<u64>>()? > MAX_WHOLE {
+            save()?;
+        }
         self.locker().append_log(REF, entries, || {
             let drafts = self.draft_loose(wanted)?;
-            beside(save, || self.install_loose(drafts))
+            let (installed, saved) = work::join(|| self.install_loose(drafts), save);
+            saved.and(installed)
         })
     }
 
@@ -338,6 +346,7 @@ impl<'a> Publisher<'a> {
 
     /// Writes a pack, which is kept from any gc until the `entries` have made its objects reachable.
     fn write_pack(&self, wanted: Vec<(ObjectId, Wanted)>, entries: &[LogEntry], save: Save) -> Result<()> {
+        save()?;
         let mut writer = pack_writer(self.repo, self.objects.hash(), &self.owner())?;
         for (id, object) in wanted {
             match object {
@@ -352,7 +361,7 @@ impl<'a> Publisher<'a> {
         let Some(sealed) = writer.seal()? else { return Ok(()) };
         let keep = sealed.path("pack").with_extension("keep");
         fs::write(&keep, "snapfork\n").cannot("write", &keep)?;
-        let outcome = self.locker().append_log(REF, entries, || beside(save, || sealed.install("pack").map(drop)));
+        let outcome = self.locker().append_log(REF, entries, || sealed.install("pack").map(drop));
         self.theirs.refresh();
         remove_if_exists(keep).and(outcome)
     }
@@ -361,12 +370,6 @@ impl<'a> Publisher<'a> {
     pub fn loose_list(project: &Project) -> PathBuf {
         project.state_dir().join("published")
     }
-}
-
-fn beside(save: Save, install: impl FnOnce() -> Result<()>) -> Result<()> {
-    let (installed, is_saved) = work::join(install, save);
-    ensure!(is_saved, "the step is not saved");
-    installed
 }
 
 /// A writer of a pack for `repo`. Git's own gc removes a draft that a kill leaves.

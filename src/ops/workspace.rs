@@ -6,7 +6,7 @@ use super::activity::Activity;
 use crate::{
     base::{
         self,
-        error::{IoContext, Result},
+        error::{IoContext, Result, anyhow},
         platform,
         progress::Progress,
         stamp::{FsClock, Stamp},
@@ -215,11 +215,18 @@ impl<'p> Workspace<'p> {
     /// becomes of publishing, that is done once, and its outcome is the one returned.
     pub(super) fn commit(&mut self, counter: Option<&File>, publish: bool) -> Result<()> {
         let (outcome, timeline, objects) = (OnceLock::new(), &self.timeline, &self.objects);
-        let save = || outcome.get_or_init(|| timeline.make_durable(objects, counter)).is_ok();
-        let published = (publish && self.settings.publish)
-            .then(|| self.with_publisher(|publisher| publisher.catch_up(timeline, &save)));
-        save();
-        outcome.into_inner().expect("it has run")?;
+        let save = || match outcome.get_or_init(|| timeline.make_durable(objects, counter)) {
+            Ok(()) => Ok(()),
+            Err(_) => Err(anyhow!("the step is not saved")),
+        };
+        let published = (publish && self.settings.publish).then(|| {
+            // The step must not wait for another publisher.
+            if Lock::try_exclusive(&Publisher::lock_path(&self.project))?.is_none() {
+                save()?;
+            }
+            self.with_publisher(|publisher| publisher.catch_up(timeline, &save))
+        });
+        outcome.into_inner().unwrap_or_else(|| timeline.make_durable(objects, counter))?;
         self.warnings.extend(published.and_then(Result::err).as_ref().map(unpublished));
         // The step is safe. A table that cannot be written is rebuilt by whoever reads it next.
         let _ = self.timeline.save_table();
@@ -264,7 +271,7 @@ impl<'p> Workspace<'p> {
     pub fn publish_now(&self) -> Result<()> {
         // Read under the lock, or an older step could be published over a newer one.
         let timeline = || Timeline::open(&self.vault, &self.timeline.worktree, &self.objects);
-        self.with_publisher(|publisher| publisher.catch_up(&timeline()?, &|| true)).map(drop)
+        self.with_publisher(|publisher| publisher.catch_up(&timeline()?, &|| Ok(()))).map(drop)
     }
 
     /// Runs `work` with the publishing lock held, unless there is no repository that we may write to.

@@ -1,6 +1,6 @@
 //! `SNAPFORK_HEAD`: plain Git reads it, and no state of it harms the repository.
 
-use crate::support::Project;
+use crate::support::{Project, eventually};
 
 fn with_three_steps() -> Project {
     let project = Project::basic();
@@ -81,6 +81,20 @@ fn a_restore_that_cannot_be_published_is_a_step_all_the_same() {
     project.sh(&format!("rmdir {obstacle}"));
     assert_goes_on(&project);
     assert_eq!(project.git("show SNAPFORK_HEAD@{1}:a"), "step 1");
+}
+
+#[test]
+fn a_restore_is_saved_while_another_publisher_keeps_it_waiting() {
+    let project = with_three_steps();
+    let lock = std::fs::File::open(project.vault().join("timelines/main/publish.lock")).unwrap();
+    lock.lock().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| project.snapfork("restore 1"));
+        let _lock = lock;
+        eventually("the step is saved", || project.json("log -n 1")[0]["id"] == 4);
+        assert_eq!(project.git("show SNAPFORK_HEAD:a"), "step 3");
+    });
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "step 1");
 }
 
 #[test]
