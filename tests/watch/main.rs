@@ -7,6 +7,7 @@ mod support;
 mod equivalence;
 #[cfg(target_os = "linux")]
 mod lifetime;
+mod operations;
 mod shell;
 mod spare;
 #[cfg(target_os = "linux")]

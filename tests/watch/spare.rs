@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    equivalence::random_script,
+    operations::random_script,
     support::{Project, eventually, tree},
 };
 
