@@ -65,13 +65,15 @@ impl<'a> Locker<'a> {
         self.take(target, done.and(draft)?)
     }
 
-    fn draft(&self, target: &Path, content: &[u8]) -> Result<Draft> {
+    /// Removes the lock on `target`, if a killed run of ours left it.
+    pub fn clear_stale(&self, target: &Path) -> Result<()> {
         let lock = lock_path(target);
-        let draft_path = self.draft_path(&lock);
-        if is_same_file(&draft_path, &lock) {
-            remove_if_exists(&lock)?;
-        }
-        let draft = Draft::with(draft_path, 0o666, content)?;
+        if is_same_file(&self.draft_path(&lock), &lock) { remove_if_exists(&lock) } else { Ok(()) }
+    }
+
+    fn draft(&self, target: &Path, content: &[u8]) -> Result<Draft> {
+        self.clear_stale(target)?;
+        let draft = Draft::with(self.draft_path(&lock_path(target)), 0o666, content)?;
         share_like(&self.repo.common_dir, draft.path());
         Ok(draft)
     }

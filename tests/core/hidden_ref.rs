@@ -98,6 +98,19 @@ fn a_restore_is_saved_while_another_publisher_keeps_it_waiting() {
 }
 
 #[test]
+fn the_locks_that_a_killed_gc_left_go_with_the_next_step() {
+    let project = with_three_steps();
+    for lock in ["SNAPFORK_HEAD.lock", "logs/SNAPFORK_HEAD.lock"].map(|name| project.path(".git").join(name)) {
+        let key = snapfork::base::key(lock.as_os_str().as_encoded_bytes());
+        std::fs::write(&lock, "").unwrap();
+        std::fs::hard_link(&lock, project.path(".git").join(format!("snapfork-draft-publish_main-{key}"))).unwrap();
+    }
+    project.try_sh("git gc -q").exits(128);
+    assert_goes_on(&project);
+    assert_eq!(project.sh("find .git -name '*.lock'"), "");
+}
+
+#[test]
 fn a_torn_line_in_the_log_does_not_lose_the_tip() {
     let project = with_three_steps();
     project.sh("printf 0123abc >>.git/logs/SNAPFORK_HEAD");

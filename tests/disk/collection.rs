@@ -167,6 +167,9 @@ fn it_can_be_killed_at_any_moment() {
     let mut trees = std::collections::HashMap::new();
     for round in 0..25 {
         let now = project.later(round * 24);
+        // A kill can leave a lock on the hidden ref, as with Git, until the next step is published.
+        now.write("b", round.to_string());
+        trees.insert(now.snap(), now.tree());
         now.write("data.db", noise(round, 50_000));
         now.sh(&format!(
             "echo {round} >a; git commit -qam {round}; {}",

@@ -200,7 +200,10 @@ impl Backend for Files {
     fn append(&self, locker: &Locker, name: &str, entries: &[LogEntry], first: First) -> Result<()> {
         let (repo, Some(tip)) = (locker.repo(), entries.last()) else { return first() };
         let lock = locker.lock_after(first, &ref_path(repo, name.as_bytes()), &Target::Id(tip.id).line())?;
-        append_line(&log_path(repo, name.as_bytes()), &log_lines(repo.resolve_ref(name)?, entries))?;
+        let log = log_path(repo, name.as_bytes());
+        // Appending needs no lock on the log, but `git gc` fails while there is one.
+        locker.clear_stale(&log)?;
+        append_line(&log, &log_lines(repo.resolve_ref(name)?, entries))?;
         lock.rename()
     }
 
