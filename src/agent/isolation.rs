@@ -200,7 +200,7 @@ impl Isolation<'_> {
         let reader = fork::list::preview(Project::require(self.home, path, Seek::Nearest)?)?;
         let old = reader.vault.fork(&reader.timeline.worktree)?.context("it is no fork")?;
         // All else that it holds by now comes along, since the new fork is made from its last step.
-        fork::drop::ensure_nothing_is_lost(&reader, &old)?;
+        fork::unsaved::ensure_nothing_is_lost(&reader, &old)?;
         let parent = fork::parent_of(&reader, &old)?;
         let step = fork::drop::drop_fork(&reader, &old, true, Access::Write)?.step.to_string();
         let (name, start) = (Some(old.name.as_str()), Start::Rev(&step));

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
@@ -12,6 +11,7 @@ use rustix::fs::AtFlags;
 use crate::{
     base::{
         copy::{self, Copier},
+        crew::{self, RUN},
         error::{Context, IoContext, Result, ensure},
         path,
         progress::Progress,
@@ -25,9 +25,6 @@ use crate::{
         tree::{Body, Entry, Flags},
     },
 };
-
-/// Two threads that copy into one directory mostly wait for each other, so each takes this many files.
-pub(super) const RUN: usize = 128;
 
 pub struct Writer<'a> {
     objects: &'a Objects,
@@ -107,7 +104,10 @@ impl<'a> Writer<'a> {
                     Some(content) => {
                         let source = self.source.as_ref().zip(*twin);
                         let source = source.map(|((root, _), stamp)| (root.as_fd(), item.path.as_slice(), stamp));
-                        let stamp = self.create_file(dir.as_fd(), name, item.entry, source).with_context(failed)?;
+                        let copy =
+                            source.and_then(|twin| self.copy(twin, dir.as_fd(), name, item.entry.perm).transpose());
+                        let stamp =
+                            copy.unwrap_or_else(|| self.unpack(dir.as_fd(), name, item.entry)).with_context(failed)?;
                         // Only reading it tells the next snapshot that it is a database.
                         known.extend((!item.entry.is(Flags::DATABASE)).then(|| (item.path.clone(), (stamp, content))));
                     }
@@ -124,41 +124,36 @@ impl<'a> Writer<'a> {
         Ok(work::map(parallel, jobs, run)?.into_iter().flatten().collect())
     }
 
-    pub(super) fn create_file(
-        &self,
-        dir: BorrowedFd,
-        name: &[u8],
-        entry: Entry,
-        source: Option<Source>,
-    ) -> Result<Stamp> {
+    /// Creates a file or link from the vault.
+    pub(super) fn unpack(&self, dir: BorrowedFd, name: &[u8], entry: Entry) -> Result<Stamp> {
         let content = entry.content().expect("it is a file or a link");
         if let Body::Link(_) = entry.body {
-            rustix::fs::symlinkat(self.objects.read_content(&content)?, dir, name)?;
-            self.mtime
-                .map(|mtime| rustix::fs::utimensat(dir, name, &copy::times(mtime), AtFlags::SYMLINK_NOFOLLOW))
-                .transpose()?;
-            return Ok(Stamp::at(dir, name)?);
+            return Ok(copy::create_link(dir, name, &self.objects.read_content(&content)?, self.mtime)?);
         }
-        let file = match source.map(|source| self.copy(source, dir, name, entry.perm)).transpose()?.flatten() {
-            Some(file) => file,
-            None => {
-                let mut file = copy::create(dir, name, entry.perm)?;
-                self.objects.copy_content(&content, &mut file)?;
-                file
-            }
-        };
+        let mut file = copy::create(dir, name, entry.perm)?;
+        self.objects.copy_content(&content, &mut file)?;
         Ok(copy::finish(&file, entry.perm, self.mtime)?)
     }
 
-    fn copy(&self, (above, path, stamp): Source, dir: BorrowedFd, name: &[u8], perm: u16) -> Result<Option<File>> {
-        let Some(from) = copy::open_file(above, path).ok().filter(|_| stamp.is_file()) else { return Ok(None) };
-        let copy = self.copier.file(&from, stamp.size, dir, name, perm);
-        // Any write since the snapshot, during the copy too, has changed the stamp.
-        if Stamp::of(&from)? == stamp {
-            return Ok(Some(copy?));
+    /// Creates a file or link from its twin, unless that has changed. It does not use the vault.
+    pub(super) fn copy(&self, twin: Twin, dir: BorrowedFd, name: &[u8], perm: u16) -> Result<Option<Stamp>> {
+        let (above, path, stamp) = twin;
+        if stamp.is_link() {
+            let target = rustix::fs::readlinkat(above, path, Vec::new()).ok();
+            let target = target.filter(|_| Stamp::at(above, path) == Ok(stamp));
+            return Ok(target.map(|target| copy::create_link(dir, name, target.as_bytes(), self.mtime)).transpose()?);
         }
-        rustix::fs::unlinkat(dir, name, AtFlags::empty())?;
-        Ok(None)
+        let Ok(from) = copy::open_file(above, path) else { return Ok(None) };
+        let made = self.copier.file(&from, stamp.size, dir, name, perm);
+        // Any write since the snapshot, during the copy too, has changed the stamp.
+        if Stamp::of(&from)? != stamp {
+            rustix::fs::unlinkat(dir, name, AtFlags::empty())?;
+            return Ok(None);
+        }
+        let made = made?;
+        let stamp = copy::finish(&made, perm, self.mtime)?;
+        [from, made].into_iter().for_each(crew::close);
+        Ok(Some(stamp))
     }
 
     /// Fills the empty directory `root` with the tree `files`, or with the part of it at `paths`.
@@ -176,4 +171,4 @@ type Job<'i> = (&'i Item<'i>, Option<Stamp>);
 type ByDir<'i> = HashMap<&'i [u8], Vec<Job<'i>>>;
 
 /// A file that holds the wanted bytes while it has this stamp: a directory, a path from there, and the stamp.
-type Source<'s> = (BorrowedFd<'s>, &'s [u8], Stamp);
+type Twin<'s> = (BorrowedFd<'s>, &'s [u8], Stamp);

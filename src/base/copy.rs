@@ -34,6 +34,11 @@ pub fn open_dir(dir: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::Res
     )
 }
 
+/// Like [`open_dir`], for a path from `root` that may be empty.
+pub fn open_below(root: impl AsFd, path: &[u8]) -> rustix::io::Result<OwnedFd> {
+    open_dir(root, if path.is_empty() { b"." } else { path })
+}
+
 /// Opens a file to read, unless its last name is a symlink, and without waiting if it is a pipe.
 pub fn open_file(dir: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -44,6 +49,13 @@ pub fn open_file(dir: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::Re
 pub fn create(dir: BorrowedFd, name: &[u8], perm: u16) -> io::Result<File> {
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(dir, name, flags, mode(perm & 0o777))?.into())
+}
+
+/// Creates a symlink, and returns its stamp.
+pub fn create_link(dir: BorrowedFd, name: &[u8], target: &[u8], mtime: Option<i64>) -> rustix::io::Result<Stamp> {
+    rustix::fs::symlinkat(target, dir, name)?;
+    mtime.map(|mtime| rustix::fs::utimensat(dir, name, &times(mtime), AtFlags::SYMLINK_NOFOLLOW)).transpose()?;
+    Stamp::at(dir, name)
 }
 
 pub fn times(mtime: i64) -> Timestamps {

@@ -5,7 +5,7 @@ use std::{
     fs::File,
     io,
     os::{
-        fd::{AsFd, AsRawFd, BorrowedFd},
+        fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
         unix::process::CommandExt,
     },
     path::{Path, PathBuf},
@@ -95,7 +95,7 @@ pub fn lower_priority() {
 
 #[cfg(target_os = "linux")]
 mod os {
-    use std::{fs, mem::MaybeUninit};
+    use std::{fs, mem::MaybeUninit, os::fd::IntoRawFd};
 
     use super::*;
 
@@ -134,6 +134,39 @@ mod os {
             }
         }
         Ok(())
+    }
+
+    /// Linux has had the call since 5.9.
+    unsafe fn close_range(first: i32, last: i32, flags: u32) -> bool {
+        // SAFETY: by the caller's promise that the descriptors are its to close.
+        unsafe { libc::syscall(libc::SYS_close_range, first, last, flags) == 0 }
+    }
+
+    /// Gives this thread a table of descriptors of its own, if it can. The table holds only the standard
+    /// three and `kept`, since a copy of a lock's descriptor would keep the lock from being released.
+    ///
+    /// # Safety
+    ///
+    /// The process has other threads. This one must use no other descriptor of theirs, and give them none.
+    pub unsafe fn detach_descriptors(kept: &[BorrowedFd]) -> bool {
+        let mut kept: Vec<_> = kept.iter().map(AsRawFd::as_raw_fd).chain([0, 1, 2]).collect();
+        kept.sort_unstable();
+        let mut gaps = kept.windows(2).map(|pair| (pair[0] + 1, pair[1] - 1)).filter(|(first, last)| first <= last);
+        // SAFETY: the first call closes only in the new table, and the others run only if there is one.
+        unsafe {
+            close_range(kept[kept.len() - 1] + 1, i32::MAX, libc::CLOSE_RANGE_UNSHARE)
+                && gaps.all(|(first, last)| close_range(first, last, 0))
+        }
+    }
+
+    /// Closes `files`, with one call for each row of numbers. It is for a thread that could detach its own.
+    pub fn close_all(files: &mut Vec<OwnedFd>) {
+        let mut numbers: Vec<_> = files.drain(..).map(IntoRawFd::into_raw_fd).collect();
+        numbers.sort_unstable();
+        for row in numbers.chunk_by(|a, b| a + 1 == *b) {
+            // SAFETY: every number in the row was owned.
+            unsafe { close_range(row[0], row[row.len() - 1], 0) };
+        }
     }
 
     /// Only macOS clones by name.
@@ -196,6 +229,17 @@ mod os {
 
     pub fn copy_bytes(from: &File, mut to: &File, size: u64) -> io::Result<()> {
         io::copy(&mut io::Read::take(from, size), &mut to).map(drop)
+    }
+
+    /// # Safety
+    ///
+    /// It does nothing: only on Linux can a thread have descriptors of its own.
+    pub unsafe fn detach_descriptors(_: &[BorrowedFd]) -> bool {
+        false
+    }
+
+    pub fn close_all(files: &mut Vec<OwnedFd>) {
+        files.clear();
     }
 
     /// Creates `name` in `dir` as a clone of `from`, where the file system can.

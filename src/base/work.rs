@@ -10,9 +10,13 @@ use rayon::prelude::*;
 
 use super::error::Result;
 
-// File-system calls stop scaling well before a large machine runs out of cores.
-static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| pool(*CORES));
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(12));
+static POOL: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| pool(cores()));
+
+pub fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    // File-system calls stop scaling well before a large machine runs out of cores.
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from).min(12))
+}
 
 fn pool(threads: usize) -> Option<rayon::ThreadPool> {
     // Walks recurse once per directory level, and stolen work stacks on top of that.
@@ -33,15 +37,6 @@ pub fn step_back() {
 pub fn urgently<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     match URGENT.get().and_then(Option::as_ref) {
         Some(thread) => thread.install(work),
-        None => work(),
-    }
-}
-
-/// Runs `work` with more threads than cores for its loops. It is for creating many files, where
-/// each thread waits now and then for the file system to read its bitmaps.
-pub fn widely<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    match pool(*CORES + 2) {
-        Some(pool) => pool.install(work),
         None => work(),
     }
 }

@@ -162,7 +162,7 @@ impl<'a> Scan<'a> {
     }
 
     fn open(&self, path: &[u8], expected: &Stamp) -> rustix::io::Result<OwnedFd> {
-        let dir = copy::open_dir(self.root, if path.is_empty() { b"." } else { path })?;
+        let dir = copy::open_below(self.root, path)?;
         // Or a directory above it was swapped meanwhile, perhaps for a link out of the project.
         if Stamp::of(&dir)?.is_same_file(expected) { Ok(dir) } else { Err(Errno::STALE) }
     }

@@ -3,22 +3,18 @@
 //! Until the fork is marked live, a failure or a kill has all of it discarded. So the parts may be
 //! made in any order, and those that wait for the disk are made side by side.
 
-use std::{
-    fs,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{fs, path::Path, time::Instant};
 
 use gix::bstr::BString;
 
-use super::{carry::Carry, from_commit, naming, repos, spare};
+use super::{carry::Carry, from_commit, naming, repos, spare, unsaved};
 use crate::{
     apply::{files, git::GitWriter, write::Writer},
     base::{
         self, durable,
         error::{IoContext, Result},
         path, platform,
-        stamp::{FsClock, SECOND, Stamp},
+        stamp::SECOND,
         work,
     },
     capture::{
@@ -122,24 +118,15 @@ pub fn build(
         let changes = workspace.objects.diff(now, first.state.files)?;
         notes.extend(lockfiles::advice(changes.iter().map(|change| &change.path)));
     }
+    unsaved::note_copies(&workspace)?;
     (fork.phase, fork.created) = (Phase::Live, base::system_now());
     parent.vault.save_fork(fork)?;
-    await_file_time(&workspace.project.state_dir(), fork.created);
     notes.append(&mut workspace.warnings);
     let wants_spare = checkout.was_spare || !is_scratch && spare::is_worthwhile(first.counts.added, elapsed);
     if wants_spare && dir == naming::forks_dir(parent)? {
         spare::order(&parent.project.root);
     }
     Ok((carried, notes))
-}
-
-/// Waits until a write is dated `time` or later, by touching our own `dir`. Files are dated by a clock
-/// that lags the system's, and `drop` tells by their dates which have changed since the fork was made.
-fn await_file_time(dir: &Path, time: i64) {
-    let Ok(dir) = fs::File::open(dir) else { return };
-    let touched = || FsClock::now(&dir).and_then(|_| Stamp::of(&dir));
-    let has_come = || (!touched().is_ok_and(|dir| dir.ctime / 1_000_000 < time)).then_some(());
-    work::retry(Duration::from_millis(20), Duration::from_micros(200), has_come);
 }
 
 /// Writes the files into the empty directory `draft`, by the quickest way there is. Their cache, if

@@ -13,6 +13,7 @@ use crate::{
     base::{
         self, durable,
         error::{Result, refuse},
+        work,
     },
     capture::Effort,
     ops::Workspace,
@@ -53,9 +54,10 @@ pub struct Created {
 /// Makes a fork of `parent`, whose lock is held only for the snapshot.
 pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
     let rev = if let Start::Rev(rev) = request.start { Some(parent.resolve(rev)?) } else { None };
-    parent.snapshot_pending(Effort::Full)?;
+    let (is_dry_run, vault) = (parent.is_dry_run(), parent.vault.clone());
+    // A sync also waits for all else that the disk has yet to store. This gets that over during the scan.
+    work::join(|| parent.snapshot_pending(Effort::Full), || is_dry_run || durable::sync(vault.dir()).is_ok()).0?;
     parent.publish();
-    let is_dry_run = parent.is_dry_run();
     parent.release_worktree();
 
     let head = parent.head.clone().expect("a snapshot was just taken");

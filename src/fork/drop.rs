@@ -2,16 +2,12 @@
 
 use std::{fs, path::Path};
 
-use gix::bstr::BString;
-
-use super::{commands::Commands, list, repos};
+use super::{commands::Commands, list, repos, unsaved};
 use crate::{
     base::{
         self, copy, durable,
         error::{IoContext, Result, refuse},
-        path, platform,
-        stamp::Stamp,
-        text,
+        platform, text,
     },
     capture::{Effort, cache, publish::Publisher},
     ops::{Access, Workspace, snapshot::Look},
@@ -20,7 +16,6 @@ use crate::{
         Lock,
         forks::{Fork, Phase},
         record::{Cause, Kind},
-        tree::{Entry, Reason},
     },
 };
 
@@ -54,7 +49,7 @@ pub fn drop_fork(here: &Workspace, fork: &Fork, force: bool, access: Access) -> 
         ensure_ours(&workspace, fork)?;
         workspace.snapshot_pending(Effort::Full)?;
         if !force {
-            ensure_nothing_is_lost(&workspace, fork)?;
+            unsaved::ensure_nothing_is_lost(&workspace, fork)?;
             ensure_unused(fork, holder(&workspace))?;
         }
         // Before looking for processes, since stopping the fork's servers is what these are for.
@@ -113,28 +108,6 @@ fn ensure_unused(fork: &Fork, user: Option<String>) -> Result<()> {
     Err(refuse(format!("fork {} is in use by {user}", fork.name)).hint("leave it first, or add `--force`").into())
 }
 
-/// What snapshots leave out, nothing regenerates, and is no longer as it was copied into the fork.
-pub(super) fn unsaved_changes(workspace: &Workspace, fork: &Fork) -> Result<Vec<(BString, Entry)>> {
-    let is_changed = |path: &BString| {
-        let is_newer = |file: Stamp| file.ctime / 1_000_000 >= fork.created;
-        let mut all = walkdir::WalkDir::new(path::on_disk(&fork.path, path)).follow_root_links(false).into_iter();
-        all.any(|entry| entry.ok().and_then(|entry| Stamp::of_path(entry.path()).ok()).is_none_or(is_newer))
-    };
-    let left_out = workspace.objects.left_out(list::files_of(workspace))?.into_iter();
-    let at_risk = left_out.filter(|(_, entry)| !matches!(entry.reason(), Some(Reason::Regenerable | Reason::Special)));
-    Ok(at_risk.filter(|(path, _)| is_changed(path)).collect())
-}
-
-pub fn ensure_nothing_is_lost(workspace: &Workspace, fork: &Fork) -> Result<()> {
-    let lost: Vec<_> = unsaved_changes(workspace, fork)?.into_iter().map(|(path, _)| path).collect();
-    if lost.is_empty() {
-        return Ok(());
-    }
-    Err(refuse(format!("fork {} has changes that no snapshot holds: {}", fork.name, text::some_of(lost, 10)))
-        .hint("move them elsewhere, or add `--force` to lose them")
-        .into())
-}
-
 /// Takes the fork out of sight and out of Git. Deleting its files is left to the background.
 fn finish_drop(workspace: &Workspace, fork: &Fork) -> Result<Option<String>> {
     let project = super::project_of(workspace, fork);
@@ -156,7 +129,7 @@ fn finish_drop(workspace: &Workspace, fork: &Fork) -> Result<Option<String>> {
     let branch = unregister(workspace, fork, admin.as_deref(), is_disposable)?;
     let deleted_tip = if let Branch::Deleted(tip) = branch { Some(tip) } else { None };
     project.home.unregister(&project.identity, &fork.path)?;
-    base::error::remove_if_exists(cache::file(&project.state_dir()))?;
+    [cache::file(&project.state_dir()), unsaved::file(&project)].iter().try_for_each(base::error::remove_if_exists)?;
     workspace.vault.save_fork(&Fork { phase: Phase::Dropped, deleted_tip, ..fork.clone() })?;
     if platform::spawn_self(["background".as_ref(), "delete".as_ref(), fork.draft().as_os_str()]).is_err() {
         delete_draft(&fork.draft())?;

@@ -7,7 +7,7 @@ use gix::{
 };
 
 pub use super::common::base_of;
-use super::{commits, drop::unsaved_changes};
+use super::{commits, unsaved};
 use crate::{
     apply::{
         git_target::GitTarget,
@@ -78,7 +78,7 @@ pub fn merge(here: &Workspace, fork: &Fork, request: &Request, access: Access) -
     }
     let mut outcome = transfer(Kind::Merge, fork, &source, super::parent_of(here, fork)?, request)?;
     // No comparison of steps shows a change to what all of them leave out.
-    for (path, entry) in unsaved_changes(&source, fork)? {
+    for (path, entry) in unsaved::changes(&source)? {
         let reason = entry.reason().expect("it was left out");
         if request.covers(&path) && outcome.done.kept.iter().all(|kept| kept.path != path) {
             let why = if entry.is(Flags::IGNORED) { Why::Ignored } else { Why::NotSavedThen(reason) };

@@ -15,6 +15,7 @@ mod naming;
 mod relocate;
 mod repos;
 pub mod spare;
+pub mod unsaved;
 
 use crate::{
     base::{
