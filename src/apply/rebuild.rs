@@ -51,7 +51,10 @@ impl GitWriter<'_> {
                 self.build(&repo, &state, known, is_sound)?;
             }
             (true, _) => {}
-            (false, true) => self.finish_linked(state, self.begin_linked(state, None)?, known)?,
+            (false, true) => {
+                self.give_index(state, self.begin_linked(state, None)?, known)?;
+                self.finish_linked(state)?;
+            }
             (false, false) => self.build(&repo, state, known, is_sound)?,
         }
         self.point_at(state)
@@ -143,7 +146,7 @@ impl GitWriter<'_> {
     }
 
     /// Registers a linked worktree, whose files need not be there yet, and returns its index for
-    /// [`Self::finish_linked`] to give stamps. Its branch is made if the repository lacks it. `live` is
+    /// [`Self::give_index`] to write. Its branch is made if the repository lacks it. `live` is
     /// that index, if another worktree is in this very state, so that the repository has all that it needs.
     pub fn begin_linked(&self, state: &RepoState, live: Option<Index>) -> Result<Index> {
         let repo = &self.repo(state);
@@ -158,10 +161,7 @@ impl GitWriter<'_> {
         self.write_files(&locker, &repo.git_dir, &state.own.operation)?;
 
         let main = Repo::at(repo.work_dir.clone(), repo.common_dir.clone(), repo.common_dir.clone());
-        let mut index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
-        // Enough for a snapshot to read meanwhile. Were a power cut to empty it, `git gc` would fail.
-        let bare = if state.index.damaged { self.objects.read_content(&state.index.content) } else { index.portable() };
-        locker.replace(&repo.index_path(), &bare?)?;
+        let index = live.map_or_else(|| self.provide_for(&main, state), Ok)?;
         if let Some((branch, head)) = state.branch().zip(state.shared.head)
             && main.find_ref(branch)?.is_none()
         {
@@ -186,9 +186,13 @@ impl GitWriter<'_> {
         self.give_objects(main, state, roots, Trust::Refs).map(|()| index)
     }
 
-    pub fn finish_linked(&self, state: &RepoState, index: Index, known: Stamps) -> Result<()> {
+    /// Writes the index of a worktree that was begun, with the stamps of the files that match it.
+    pub fn give_index(&self, state: &RepoState, index: Index, known: Stamps) -> Result<()> {
         let repo = self.repo(state);
-        Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)?;
-        remove_if_exists(repo.git_dir.join("locked"))
+        Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)
+    }
+
+    pub fn finish_linked(&self, state: &RepoState) -> Result<()> {
+        remove_if_exists(self.repo(state).git_dir.join("locked"))
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{
     fs::File,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    os::fd::{AsFd, BorrowedFd},
     path::Path,
     sync::Mutex,
 };
@@ -22,19 +22,14 @@ use crate::{
         text, work,
     },
     capture::{
-        cache::Cache,
-        node::{Marks, Node},
+        cache::{Cache, CacheCopy, Slot},
+        node::Node,
     },
 };
 
-type Nodes<'n, 'c> = Vec<&'n mut Node<'c>>;
-
-/// The directories and the files among `nodes` that are on disk in a replica.
-fn on_disk<'n, 'c>(nodes: &'n mut [Node<'c>]) -> (Nodes<'n, 'c>, Nodes<'n, 'c>) {
-    nodes
-        .iter_mut()
-        .filter(|node| node.entry.is_some() && node.reason().is_none())
-        .partition(|node| node.is_captured_dir())
+/// Whether a replica has it on disk.
+fn is_copied(node: &Node) -> bool {
+    node.entry.is_some() && node.reason().is_none()
 }
 
 fn cannot_write(place: &[u8], node: &Node) -> String {
@@ -42,88 +37,87 @@ fn cannot_write(place: &[u8], node: &Node) -> String {
 }
 
 /// A directory that was just made, or some of the files in one, with its path.
-enum Job<'n, 'c> {
-    Dir(BString, &'n mut Node<'c>),
-    Files(BString, Nodes<'n, 'c>),
+enum Job<'c> {
+    Dir(BString, Box<Slot<'c>>),
+    Files(BString, Vec<Slot<'c>>),
 }
 
-/// A replica in the making. It gives each node the stamp of its copy.
-struct Replica<'a, 'n, 'c> {
+/// A replica in the making.
+struct Replica<'a> {
     writer: &'a Writer<'a>,
-    cache: &'c Cache,
+    cache: CacheCopy<'a>,
     from: Option<BorrowedFd<'a>>,
     to: BorrowedFd<'a>,
     /// The files that only the vault has as they should be, by directory.
-    lacking: Mutex<Vec<(BString, Nodes<'n, 'c>)>>,
+    lacking: Mutex<Vec<(BString, Vec<Slot<'a>>)>>,
     /// The directories that get their time and permissions once everything is there.
-    unfinished: Mutex<Vec<(BString, &'n mut Stamp)>>,
+    unfinished: Mutex<Vec<(BString, Slot<'a>)>>,
 }
 
 impl Writer<'_> {
     /// Fills the empty directory `to` with what `cache` says is in `from`, and writes the cache of
     /// that copy in `state_dir`. The writer must be dated in the past, so that any later change shows.
     pub fn replicate(&self, cache: &Cache, from: &Path, to: &Path, state_dir: &Path) -> Result<()> {
-        let (mut root, from) = (cache.root(), copy::open_dir(CWD, from).ok());
-        let (from, dir) = (from.as_ref().map(AsFd::as_fd), copy::open_dir(CWD, to).cannot("write in", to)?);
+        let (from, to) = (copy::open_dir(CWD, from).ok(), copy::open_dir(CWD, to).cannot("write in", to)?);
+        let (from, to, is_large) = (from.as_ref().map(AsFd::as_fd), to.as_fd(), cache.is_large());
+        let (cache, mut root) = CacheCopy::new(cache, state_dir)?;
         // The root stays writable for what is yet to be added.
-        root.stamp.mode |= 0o700;
-        let (lacking, unfinished) = Default::default();
-        let replica = Replica { writer: self, cache, from, to: dir.as_fd(), lacking, unfinished };
-        let (roots, first) = (Vec::from_iter(from.into_iter().chain([replica.to])), Job::Dir("".into(), &mut root));
+        root.node.stamp.mode |= 0o700;
+        let replica =
+            Replica { writer: self, cache, from, to, lacking: Mutex::default(), unfinished: Mutex::default() };
+        let (roots, first) = (Vec::from_iter(from.into_iter().chain([to])), Job::Dir("".into(), root.into()));
         self.progress.start("Writing files", 0);
         // SAFETY: a job opens what it needs from the roots, and leaves the vault to `complete`.
-        unsafe { crew::run(&roots, cache.is_large(), first, |job, hand_on| replica.copy(job, hand_on)) }?;
+        unsafe { crew::run(&roots, is_large, first, |job, hand_on| replica.copy(job, hand_on)) }?;
         replica.complete()?;
         self.progress.finish();
-        cache.write_copy(root, state_dir)
+        Ok(())
     }
 }
 
-impl<'n, 'c> Replica<'_, 'n, 'c> {
+impl<'a> Replica<'a> {
     fn open(&self, place: &[u8]) -> Result<File> {
         Ok(copy::open_below(self.to, place).cannot("write in", path::os(place))?.into())
     }
 
-    fn copy(&self, job: Job<'n, 'c>, hand_on: &mut dyn FnMut(Job<'n, 'c>)) -> Result<()> {
-        let (place, node) = match job {
-            Job::Dir(place, node) => (place, node),
+    fn copy(&self, job: Job<'a>, hand_on: &mut dyn FnMut(Job<'a>)) -> Result<()> {
+        let (place, mut dir) = match job {
+            Job::Dir(place, dir) => (place, *dir),
             Job::Files(place, files) => return self.copy_files(&place, &self.open(&place)?, files).map(drop),
         };
-        node.marks.remove(Marks::RACY);
-        let dir = self.cache.dir(node.below.cached).context("the stat cache is damaged")?;
-        let (to, (dirs, mut files)) = (self.open(&place)?, on_disk(&mut node.below.fresh.insert(Box::new(dir)).nodes));
-        for dir in dirs {
-            let mode = copy::mode(dir.stamp.perm() | 0o700);
-            rustix::fs::mkdirat(&to, &*dir.name, mode).with_context(|| cannot_write(&place, dir))?;
-            hand_on(Job::Dir(path::join(&place, &dir.name), dir));
+        let (to, mut files) = (self.open(&place)?, self.cache.open(&mut dir)?);
+        files.retain(|slot| is_copied(&slot.node));
+        for below in files.extract_if(.., |slot| slot.node.is_captured_dir()) {
+            let (node, mode) = (&below.node, copy::mode(below.node.stamp.perm() | 0o700));
+            rustix::fs::mkdirat(&to, &*node.name, mode).with_context(|| cannot_write(&place, node))?;
+            hand_on(Job::Dir(path::join(&place, &node.name), below.into()));
         }
         // The jobs below must be able to pass through it.
-        let can_finish = files.len() <= RUN && node.stamp.perm() & 0o100 != 0;
+        let can_finish = files.len() <= RUN && dir.node.stamp.perm() & 0o100 != 0;
         while files.len() > RUN {
             hand_on(Job::Files(place.clone(), files.split_off(files.len() - RUN)));
         }
         if self.copy_files(&place, &to, files)? && can_finish {
-            self.finish(&place, &to, &mut node.stamp)?;
+            self.finish(&place, &to, dir)?;
         } else {
-            self.unfinished.lock().expect("no holder panics").push((place, &mut node.stamp));
+            self.unfinished.lock().expect("no holder panics").push((place, dir));
         }
         crew::close(to);
         Ok(())
     }
 
     /// Returns whether it could copy them all.
-    fn copy_files(&self, place: &BString, to: &File, files: Nodes<'n, 'c>) -> Result<bool> {
-        let from: Option<OwnedFd> =
-            self.from.filter(|_| !files.is_empty()).and_then(|root| copy::open_below(root, place).ok());
+    fn copy_files(&self, place: &BString, to: &File, files: Vec<Slot<'a>>) -> Result<bool> {
+        let from = self.from.filter(|_| !files.is_empty()).and_then(|root| copy::open_below(root, place).ok());
         let mut lacking = Vec::new();
-        for node in files {
+        for file in files {
             self.writer.progress.advance(1);
+            let node = &file.node;
             let twin = from.as_ref().zip(node.evidence()).map(|(dir, (stamp, _))| (dir.as_fd(), &*node.name, stamp));
             let copy = twin.map_or(Ok(None), |twin| self.writer.copy(twin, to.as_fd(), &node.name, node.stamp.perm()));
-            node.marks.remove(Marks::RACY);
             match copy.with_context(|| cannot_write(place, node))? {
-                Some(stamp) => node.stamp = stamp,
-                None => lacking.push(node),
+                Some(stamp) => self.cache.settle(file, stamp),
+                None => lacking.push(file),
             }
         }
         from.into_iter().for_each(crew::close);
@@ -134,27 +128,28 @@ impl<'n, 'c> Replica<'_, 'n, 'c> {
         Ok(is_whole)
     }
 
-    fn finish(&self, place: &[u8], dir: &File, stamp: &mut Stamp) -> Result<()> {
-        *stamp = copy::finish(dir, stamp.perm(), self.writer.mtime).cannot("write in", path::os(place))?;
+    fn finish(&self, place: &[u8], made: &File, dir: Slot) -> Result<()> {
+        let stamp = copy::finish(made, dir.node.stamp.perm(), self.writer.mtime).cannot("write in", path::os(place))?;
+        self.cache.settle(dir, stamp);
         Ok(())
     }
 
-    /// Does what the copying left.
+    /// Does what the copying left, and writes the cache.
     fn complete(mut self) -> Result<()> {
         let lacking = std::mem::take(self.lacking.get_mut().expect("no holder panics"));
         let parallel = lacking.iter().map(|(_, files)| files.len()).sum::<usize>() > 16;
         work::each(parallel, lacking, |(place, files)| {
             let to = self.open(&place)?;
-            work::each(parallel, files, |node| {
-                let made = self.writer.unpack(to.as_fd(), &node.name, node.entry.expect("it is saved"));
-                node.stamp = made.with_context(|| cannot_write(&place, node))?;
-                Ok(())
+            work::each(parallel, files, |file| {
+                let made = self.writer.unpack(to.as_fd(), &file.node.name, file.node.entry.expect("it is saved"));
+                made.with_context(|| cannot_write(&place, &file.node)).map(|stamp| self.cache.settle(file, stamp))
             })
         })?;
         let mut unfinished = std::mem::take(self.unfinished.get_mut().expect("no holder panics"));
         // A directory's permissions may close the way to those below it.
         unfinished.sort_by_key(|(place, _)| std::cmp::Reverse(place.len()));
-        unfinished.into_iter().try_for_each(|(place, stamp)| self.finish(&place, &self.open(&place)?, stamp))
+        unfinished.into_iter().try_for_each(|(place, dir)| self.finish(&place, &self.open(&place)?, dir))?;
+        self.cache.write()
     }
 }
 
@@ -165,8 +160,9 @@ pub fn is_intact(cache: &Cache, root: &Path) -> bool {
         let stamp = made.as_ref().map_or_else(|| Stamp::at(above, name), Stamp::of)?;
         crate::base::error::ensure!(stamp == node.stamp, "it has changed");
         let Some(made) = made else { return Ok(()) };
-        let mut dir = cache.dir(node.below.cached).context("the stat cache is damaged")?;
-        let (dirs, files) = on_disk(&mut dir.nodes);
+        let dir = cache.dir(node.below.cached).context("the stat cache is damaged")?;
+        let (dirs, files): (Vec<_>, Vec<_>) =
+            dir.nodes.iter().filter(|node| is_copied(node)).partition(|node| node.is_captured_dir());
         work::each(true, dirs.chunks(1).chain(files.chunks(RUN)).collect(), |run| {
             run.iter().try_for_each(|node| check(cache, made.as_fd(), path::os(&node.name), node))
         })

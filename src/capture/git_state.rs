@@ -113,8 +113,8 @@ impl Reader<'_> {
         dir.strip_prefix(&self.capture.project.root).unwrap_or(dir).to_owned()
     }
 
-    /// Returns the index too, if it had to be loaded.
-    pub fn read(&self, old: Option<&RepoMemo>) -> Result<(RepoMemo, Option<Index>)> {
+    /// Returns the index too, if it had to be loaded. A `given` one stands in for the file.
+    pub fn read(&self, old: Option<&RepoMemo>, given: Option<Index>) -> Result<(RepoMemo, Option<Index>)> {
         let old_index = old.map(|old| old.state.index);
         let old = old.filter(|old| old.state.setup.git_dir == self.portable(&self.repo.git_dir));
         let kept = |part: usize| {
@@ -125,7 +125,7 @@ impl Reader<'_> {
             kept(0).map_or_else(|| self.rules(), |(old, sources)| Ok((old.rules, old.trusts_modes, sources)))?;
         let (setup, setup_sources) =
             kept(1).map_or_else(|| self.setup(), |(old, sources)| Ok((old.state.setup.clone(), sources)))?;
-        let (kept_own, kept_index) = (kept(2), kept(4));
+        let (kept_own, kept_index) = (kept(2), kept(4).filter(|_| given.is_none()));
         // Which commit is checked out depends on HEAD as well.
         let kept_shared = kept(3).filter(|_| kept_own.is_some());
         let has_news = kept_shared.is_none() || kept_index.is_none();
@@ -137,7 +137,7 @@ impl Reader<'_> {
             Some((old, sources)) => (old.state.index, old.is_sparse, sources, None),
             None => {
                 let sources = self.watch([self.repo.index_path()]);
-                let (state, loaded) = self.index(old_index)?;
+                let (state, loaded) = self.index(old_index, given)?;
                 let entries = loaded.iter().flat_map(|index| index.state().entries());
                 (state, { entries }.any(|entry| entry.flags.contains(Flags::SKIP_WORKTREE)), sources, loaded)
             }
@@ -207,9 +207,9 @@ impl Reader<'_> {
         Ok((shared, sources))
     }
 
-    fn index(&self, old: Option<IndexState>) -> Result<(IndexState, Option<Index>)> {
+    fn index(&self, old: Option<IndexState>, given: Option<Index>) -> Result<(IndexState, Option<Index>)> {
         let objects = self.capture.objects;
-        let Ok(mut index) = Index::load(self.repo) else {
+        let Ok(mut index) = given.map_or_else(|| Index::load(self.repo), Ok) else {
             let path = self.repo.index_path();
             let bytes = fs::read(&path).cannot("read", &path)?;
             let digest = xxhash_rust::xxh3::xxh3_64(&bytes);

@@ -45,7 +45,7 @@ use crate::{
         stamp::{Base, FsClock, Stamp},
         text,
     },
-    project::{Project, settings::Settings},
+    project::{Project, index::Index, settings::Settings},
     vault::{Vault, content::Content, objects::Objects, private::PrivatePaths, record::State, repo_state::RepoState},
 };
 
@@ -102,11 +102,11 @@ impl Capture<'_> {
         Base { path: &self.project.root, dir: self.root.as_fd() }
     }
 
-    /// Looks at the `dirty` paths, and takes the rest from `cache`.
-    pub fn run(&self, cache: &Cache, mut dirty: Dirty, news: Option<News>) -> Result<Captured> {
+    /// Looks at the `dirty` paths, and takes the rest from `cache`. `index` stands in for Git's file.
+    pub fn run(&self, cache: &Cache, mut dirty: Dirty, news: Option<News>, index: Option<Index>) -> Result<Captured> {
         let policy = Policy::new(self);
         let private = PrivatePaths::of(self.vault);
-        let scopes = Scopes::refresh(self, cache.memo(), &mut dirty)?;
+        let scopes = Scopes::refresh(self, cache.memo(), index, &mut dirty)?;
         // As late as can be, so that the watcher has worked meanwhile.
         let token = news.and_then(|news| news(&mut dirty));
         let scan = Scan::new(self, cache, &policy, &private, &scopes, &dirty);

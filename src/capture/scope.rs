@@ -76,16 +76,22 @@ pub struct Scopes<'a> {
 
 impl<'a> Scopes<'a> {
     /// Reads the repositories that the cache knows, and marks those that the scan must visit.
-    pub fn refresh(capture: &'a Capture<'a>, memo: Option<&Memo>, dirty: &mut Dirty) -> Result<Self> {
+    /// `index` is the root's, if its file is not to be read.
+    pub fn refresh(
+        capture: &'a Capture<'a>,
+        memo: Option<&Memo>,
+        index: Option<Index>,
+        dirty: &mut Dirty,
+    ) -> Result<Self> {
         let olds = memo.map_or(&[][..], |memo| &memo.repos);
         let dir = capture.project.root.clone();
         let root = Scope { path: "".into(), dir, repo: None, memo: None, index_changed: false, index: OnceLock::new() };
         let mut scopes = Scopes { capture, root, nested: Mutex::default(), warnings: Mutex::default() };
-        if let Some(root) = scopes.read(b"", olds.first().filter(|old| old.state.path.is_empty()))? {
+        if let Some(root) = scopes.read(b"", olds.first().filter(|old| old.state.path.is_empty()), index)? {
             scopes.root = root;
         }
         for old in olds.iter().filter(|old| !old.state.path.is_empty()) {
-            let (path, scope) = (&old.state.path, scopes.read(&old.state.path, Some(old))?);
+            let (path, scope) = (&old.state.path, scopes.read(&old.state.path, Some(old), None)?);
             let summary = |memo: &RepoMemo| (memo.rules, memo.state.index.digest, memo.state.shared.head);
             if scope.as_ref().and_then(|scope| scope.memo.as_ref()).map(summary) != Some(summary(old)) {
                 dirty.add(&path::join(path, b".git"), Doubt::Path);
@@ -99,10 +105,10 @@ impl<'a> Scopes<'a> {
         Ok(scopes)
     }
 
-    fn read(&self, path: &[u8], old: Option<&RepoMemo>) -> Result<Option<Scope>> {
+    fn read(&self, path: &[u8], old: Option<&RepoMemo>, index: Option<Index>) -> Result<Option<Scope>> {
         let dir = path::on_disk(&self.capture.project.root, path);
         let Some(repo) = Repo::locate(&dir).filter(Repo::is_whole) else { return Ok(None) };
-        let (memo, index) = match (Reader { capture: self.capture, repo: &repo, path }).read(old) {
+        let (memo, index) = match (Reader { capture: self.capture, repo: &repo, path }).read(old, index) {
             Ok(read) => read,
             Err(error) if path.is_empty() && error.is::<Refusal>() || self.is_ours(&error) => return Err(error),
             // The files are worth saving all the more.
@@ -135,7 +141,7 @@ impl<'a> Scopes<'a> {
         if Repo::locate(&path::on_disk(root, path)).is_some_and(is_worktree) {
             return Ok(Found::Worktree);
         }
-        let Some(scope) = self.read(path, None)?.map(Arc::new) else { return Ok(Found::Plain) };
+        let Some(scope) = self.read(path, None, None)?.map(Arc::new) else { return Ok(Found::Plain) };
         self.nested.lock().expect("no holder panics").insert(path.into(), scope.clone());
         Ok(Found::Repo(scope))
     }

@@ -12,7 +12,7 @@ use crate::{
     apply::{files, git::GitWriter, write::Writer},
     base::{
         self, durable,
-        error::{IoContext, Result},
+        error::{Error, IoContext, Result},
         path, platform,
         stamp::SECOND,
         work,
@@ -76,10 +76,14 @@ pub fn build(
         || check_out(parent, origin, &draft, &project.state_dir()),
         || {
             project.home.register(&project.identity, &Place { path: fork.path.clone(), linked: true })?;
-            repos::begin(parent, &writer, fork, &origin.repos)
+            let (own, index) = repos::begin(parent, &writer, fork, &origin.repos)?.unzip();
+            // With a copy, the first step need not wait for the index to be written. But a damaged one is only
+            // a file, and Git's filters may have changed a clean checkout, so that only stamps in it can vouch.
+            let can_lend = origin.state.is_some() && own.as_ref().is_some_and(|own| !own.index.damaged);
+            Ok::<_, Error>((own, index.as_ref().filter(|_| can_lend).cloned(), index))
         },
     );
-    let (checkout, mut own, elapsed) = (checkout?, own?, started.elapsed());
+    let (checkout, (own, lent, mut index), elapsed) = (checkout?, own?, started.elapsed());
 
     let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: checkout.mtime - SECOND };
     let (carried, mut notes) = carry.run()?;
@@ -89,26 +93,22 @@ pub fn build(
     workspace.adopt_cache();
     let cache = Cache::open(&workspace.project.state_dir(), workspace.vault.hash);
     let stamps = Stamps { cache: Some(&cache), written: Some(&checkout.written) };
-    let work_dirs = origin.repos.iter().map(|repo| repo.path.as_slice());
-    files::while_writable(&fork.path, work_dirs, || {
-        repos::attach(&writer, own.as_ref().map(|(own, _)| own), &origin.source, &origin.repos, stamps)
-    })?;
-    if let Ok(root) = fs::metadata(&parent.project.root) {
-        fs::set_permissions(&fork.path, root.permissions()).cannot("write", &fork.path)?;
-    }
-
-    let label = match (fork.step, fork.head) {
-        (0, Some(commit)) => format!("fork {} of commit {}", fork.name, commit.to_hex_with_len(7)),
-        (step, _) => format!("fork {} of step {step}", fork.name),
+    let mut give_index = || own.as_ref().zip(index.take()).map(|(own, index)| writer.give_index(own, index, stamps));
+    lent.is_none().then(&mut give_index).flatten().transpose()?;
+    let first_step = || {
+        let work_dirs = origin.repos.iter().map(|repo| repo.path.as_slice());
+        let attach = || repos::attach(&writer, own.as_ref(), &origin.source, &origin.repos, stamps);
+        files::while_writable(&fork.path, work_dirs, attach)?;
+        if let Ok(root) = fs::metadata(&parent.project.root) {
+            fs::set_permissions(&fork.path, root.permissions()).cannot("write", &fork.path)?;
+        }
+        let (dirty, known) =
+            (unknown(&workspace, origin, &checkout, &carried)?, origin.state.map(|_| &checkout.written));
+        workspace.snapshot(cause(fork), Look { known, index: lent, publish: true, ..Look::at(dirty, Effort::Thorough) })
     };
-    let dirty = unknown(&workspace, origin, checkout.changed.as_deref(), &carried)?;
-    let mut finish_index = || own.take().map_or(Ok(()), |(own, index)| writer.finish_linked(&own, index, stamps));
-    // Git's filters may have changed what a clean checkout holds, so only its index can vouch for its files.
-    let known = if origin.state.is_some() { Some(&checkout.written) } else { finish_index().map(|()| None)? };
-    let cause = Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) };
-    let look = Look { known, publish: true, ..Look::at(dirty, Effort::Thorough) };
-    let (stepped, indexed) = work::join(|| workspace.snapshot(cause, look), finish_index);
-    stepped.and(indexed)?;
+    let (stepped, indexed) = work::join(first_step, give_index);
+    stepped.and(indexed.transpose())?;
+    own.map(|own| writer.finish_linked(&own)).transpose()?;
 
     let (first, now) = (workspace.head.clone().expect("it has a step"), super::list::files_of(parent));
     if origin.state.is_none() {
@@ -127,6 +127,14 @@ pub fn build(
         spare::order(&parent.project.root);
     }
     Ok((carried, notes))
+}
+
+fn cause(fork: &Fork) -> Cause {
+    let label = match (fork.step, fork.head) {
+        (0, Some(commit)) => format!("fork {} of commit {}", fork.name, commit.to_hex_with_len(7)),
+        (step, _) => format!("fork {} of step {step}", fork.name),
+    };
+    Cause { session: fork.session.clone(), ..Cause::new(Kind::Fork, label) }
 }
 
 /// Writes the files into the empty directory `draft`, by the quickest way there is. Their cache, if
@@ -149,8 +157,10 @@ fn check_out(parent: &Workspace, origin: &Origin, draft: &Path, state_dir: &Path
 }
 
 /// The paths at which the new fork may differ from the cache that came with its files.
-fn unknown(fork: &Workspace, origin: &Origin, changed: Option<&[BString]>, carried: &[BString]) -> Result<Dirty> {
-    let Some((memo, changed)) = fork.cache().memo().zip(changed) else { return Ok(Dirty::everything()) };
+fn unknown(fork: &Workspace, origin: &Origin, checkout: &Checkout, carried: &[BString]) -> Result<Dirty> {
+    let Some((memo, changed)) = fork.cache().memo().zip(checkout.changed.as_ref()) else {
+        return Ok(Dirty::everything());
+    };
     let gaps = fork.objects.left_out(memo.state.files)?.into_iter().map(|(path, _)| path);
     let git_dirs = memo.repos().chain(&origin.repos).map(|repo| path::join(&repo.path, b".git"));
     let mut dirty = Dirty::default();

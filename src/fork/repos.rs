@@ -25,7 +25,7 @@ pub fn admin_dir(repo: &Repo, fork: &Fork) -> PathBuf {
 }
 
 /// Registers the fork as a worktree of the project's repository, if it has one. That needs none of
-/// the fork's files. Returns its state and its index, for [`GitWriter::finish_linked`].
+/// the fork's files. Returns its state and its index, for [`GitWriter::give_index`].
 pub fn begin(
     parent: &Workspace,
     writer: &GitWriter,

@@ -14,7 +14,7 @@ use crate::{
         dirty::Dirty,
         sqlite,
     },
-    project::Locker,
+    project::{Locker, index::Index},
     vault::{
         budget::Budget,
         compact,
@@ -30,6 +30,8 @@ pub struct Look<'a> {
     pub dirty: Dirty,
     pub news: Option<News<'a>>,
     pub known: Option<&'a Known>,
+    /// Git's index, while the caller is still writing its file.
+    pub index: Option<Index>,
     /// Make a step even if nothing has changed.
     pub insist: bool,
     /// Publish the step while it is committed, so that the two wait for the disk together.
@@ -42,7 +44,7 @@ impl Look<'_> {
     }
 
     pub fn at(dirty: Dirty, effort: Effort) -> Self {
-        Look { effort, dirty, news: None, known: None, insist: false, publish: false }
+        Look { effort, dirty, news: None, known: None, index: None, insist: false, publish: false }
     }
 
     pub fn insisting(self, insist: bool) -> Self {
@@ -124,7 +126,8 @@ impl Workspace<'_> {
             effort: look.effort,
             known: look.known,
         };
-        let Captured { state, repos, warnings, files, update } = capture.run(&self.cache, look.dirty, look.news)?;
+        let Captured { state, repos, warnings, files, update } =
+            capture.run(&self.cache, look.dirty, look.news, look.index)?;
         self.warnings.extend(warnings);
         let mut taken = Taken { before: self.head.as_ref().map(|head| head.state), ..Taken::default() };
         if taken.before == Some(state) && !look.insist {

@@ -19,6 +19,7 @@ use crate::base::{
     stamp::{SECOND, Stamp},
 };
 
+#[derive(Clone)]
 pub struct Index {
     file: File,
     /// `sums[n]` digests the first `n` entries, so any run of them has a digest by subtraction.

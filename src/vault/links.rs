@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs::{self, File},
     io::{ErrorKind, Read},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
@@ -113,7 +114,9 @@ impl Vault {
         new.pending = linker.pending.load(Relaxed);
         if (&new.done, new.pending) != (&old.done, old.pending) {
             durable::create_private_dir(&self.dir().join("links"))?;
-            fs::write(&memo_path, serde_json::to_vec(&new)?).cannot("write", &memo_path)?;
+            // Not emptied first: ext4 would then write it out at once.
+            let (file, bytes) = (durable::open_or_create(&memo_path)?, serde_json::to_vec(&new)?);
+            file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64)).cannot("write", &memo_path)?;
         }
         Ok(())
     }

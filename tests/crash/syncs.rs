@@ -126,7 +126,7 @@ fn an_undo() {
 }
 
 #[test]
-fn a_fork_is_registered_only_when_its_index_is_safe() {
+fn a_fork_never_has_an_index_that_could_be_empty() {
     let project = Project::basic();
     let Some(trace) = trace(&project, "fork one", usize::MAX) else { return };
     let (mut unsynced, mut indexes, mut registrations) = (Unsynced::default(), 0, 0);
@@ -138,7 +138,7 @@ fn a_fork_is_registered_only_when_its_index_is_safe() {
             *if to.ends_with("index") { &mut indexes } else { &mut registrations } += 1;
         }
     }
-    assert_eq!((indexes, registrations), (2, 1));
+    assert_eq!((indexes, registrations), (1, 1));
 }
 
 #[test]

@@ -4,6 +4,8 @@
 //! changed and those above them, then points the header at the new root, so writing costs what
 //! changed. Nothing is synced: a block whose checksum fails is simply scanned again.
 
+mod copy;
+
 use std::{
     fs::File,
     os::unix::fs::FileExt,
@@ -20,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+pub use self::copy::{CacheCopy, Slot};
 use super::{
     git_state::RepoMemo,
     node::{Below, Dir, GitEntry, Marks, Node, Weight},
@@ -273,16 +276,12 @@ impl Cache {
             (memo.token, memo.root, memo.compact_len) = (old.token, old.root, old.compact_len);
             memo.generation.clone_from(&old.generation);
         }
-        let is_mostly_garbage = self.end > 2 * memo.compact_len + (2 << 20);
-        let at = if is_mostly_garbage { 0 } else { self.end };
-        self.complete(Update { path: self.path.clone(), at, bytes: Vec::new(), old, memo }, root)
-    }
-
-    fn complete(&self, mut update: Update, root: Node) -> Update {
-        if update.at == 0 {
-            update.bytes.resize(size_of::<Header>(), 0);
-            update.memo.generation = base::random_id();
-        }
+        let mut update = if self.end == 0 || self.end > 2 * memo.compact_len + (2 << 20) {
+            // It is new, or mostly garbage.
+            Update::whole(self.path.clone(), old, memo)
+        } else {
+            Update { path: self.path.clone(), at: self.end, bytes: Vec::new(), old, memo }
+        };
         if root.below.fresh.is_some() || update.at == 0 {
             update.memo.root = self.encode(Dir { nodes: vec![root], ..Dir::default() }, &mut update);
         }
@@ -302,16 +301,16 @@ impl Cache {
     }
 
     fn encode(&self, mut dir: Dir, update: &mut Update) -> u64 {
-        for node in &mut dir.nodes {
-            let moved = (update.at == 0 && node.below.fresh.is_none()).then(|| self.dir(node.below.cached));
-            if let Some(below) = node.below.fresh.take().map(|fresh| Some(*fresh)).or(moved) {
-                node.below.cached = below.map_or(0, |below| self.encode(below, update));
-            }
+        dir.nodes.iter_mut().for_each(|node| self.encode_below(node, update));
+        update.add_block(|out| encode_dir(&dir, out, drop))
+    }
+
+    /// Adds the blocks below `node` that the updated file would otherwise lack.
+    fn encode_below(&self, node: &mut Node, update: &mut Update) {
+        let moved = (update.at == 0 && node.below.fresh.is_none()).then(|| self.dir(node.below.cached));
+        if let Some(below) = node.below.fresh.take().map(|fresh| Some(*fresh)).or(moved) {
+            node.below.cached = below.map_or(0, |below| self.encode(below, update));
         }
-        update.add_block(|out| {
-            out.extend([dir.context, dir.own_rules, dir.index, dir.nodes.len() as u64].as_bytes());
-            dir.nodes.iter().for_each(|node| encode_node(node, out));
-        })
     }
 
     /// The block of the root directory, or 0.
@@ -342,13 +341,14 @@ impl Cache {
         }
         sum
     }
+}
 
-    /// Writes in `state_dir` the cache of a copy of these files, which has the stamps in `root`.
-    pub fn write_copy(&self, root: Node, state_dir: &Path) -> Result<()> {
-        let old = self.memo().expect("the root came from it");
-        let repos = old.repos.iter().map(RepoMemo::without_sources).collect();
-        let memo = Memo::new(old.state, old.policy, repos);
-        self.complete(Update { path: file(state_dir), at: 0, bytes: Vec::new(), old: None, memo }, root).write()
+/// `note` is told where each node begins.
+fn encode_dir(dir: &Dir, out: &mut Vec<u8>, mut note: impl FnMut(usize)) {
+    out.extend([dir.context, dir.own_rules, dir.index, dir.nodes.len() as u64].as_bytes());
+    for node in &dir.nodes {
+        note(out.len());
+        encode_node(node, out);
     }
 }
 
@@ -383,13 +383,24 @@ fn encode_node(node: &Node, out: &mut Vec<u8>) {
     }
 }
 
+/// Fills in the frame with which `block` begins.
+fn seal(block: &mut [u8]) {
+    let (frame, body) = block.split_at_mut(size_of::<Frame>());
+    frame.copy_from_slice(Frame { len: body.len() as u64, checksum: xxh3_64(body) }.as_bytes());
+}
+
 impl Update {
+    /// One that replaces the file.
+    fn whole(path: PathBuf, old: Option<Memo>, memo: Memo) -> Self {
+        let memo = Memo { generation: base::random_id(), ..memo };
+        Update { path, at: 0, bytes: vec![0; size_of::<Header>()], old, memo }
+    }
+
     fn add_block(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> u64 {
         let start = self.bytes.len();
         self.bytes.extend([0; size_of::<Frame>()]);
         fill(&mut self.bytes);
-        let (frame, body) = self.bytes[start..].split_at_mut(size_of::<Frame>());
-        frame.copy_from_slice(Frame { len: body.len() as u64, checksum: xxh3_64(body) }.as_bytes());
+        seal(&mut self.bytes[start..]);
         self.at + start as u64
     }
 
