@@ -68,8 +68,10 @@ impl GitWriter<'_> {
             // Relative within the project, as for a submodule, so that the project can move.
             let is_inside = repo.git_dir.starts_with(self.root) && !state.is_linked();
             let target = if is_inside { path::relative(&repo.work_dir, &repo.git_dir) } else { repo.git_dir.clone() };
-            Locker::new(&repo, self.worktree)
-                .replace(&dot_git, &[b"gitdir: ", path::bytes(&target), b"\n"].concat())?;
+            // Drafted beside it: the Git directory may be on another file system.
+            let draft = repo.work_dir.join(format!("{TEMPORARY_PREFIX}git"));
+            durable::Draft::with(draft, 0o666, &[b"gitdir: ", path::bytes(&target), b"\n"].concat())?
+                .commit(&dot_git)?;
         }
         Ok(())
     }

@@ -10,8 +10,7 @@ use rustix::fs::AtFlags;
 
 use crate::{
     base::{
-        copy::{self, Copier},
-        crew::{self, RUN},
+        copy::{self, Copier, RUN},
         error::{Context, IoContext, Result, ensure},
         path,
         progress::Progress,
@@ -152,7 +151,7 @@ impl<'a> Writer<'a> {
         }
         let made = made?;
         let stamp = copy::finish(&made, perm, self.mtime)?;
-        [from, made].into_iter().for_each(crew::close);
+        [from, made].into_iter().for_each(copy::close);
         Ok(Some(stamp))
     }
 

@@ -2,7 +2,6 @@
 
 pub mod codec;
 pub mod copy;
-pub mod crew;
 pub mod durable;
 pub mod error;
 pub mod path;

@@ -11,11 +11,11 @@ use super::relocate::Relocation;
 use crate::{
     apply::files,
     base::{
-        copy::Copier,
+        copy,
         error::{IoContext, Result, read_if_exists},
         path,
         stamp::Stamp,
-        text,
+        text, work,
     },
     capture::{policy::Patterns, sqlite},
     ops::Workspace,
@@ -52,23 +52,21 @@ impl Carry<'_> {
         wanted.retain(|path, _| self.has_room(path));
         notes.extend(self.gaps_of_an_earlier_step(&wanted)?);
 
-        let (copier, relocation) = (Copier::default(), Relocation::new(root, self.path));
+        let (paths, relocation) = (Vec::from_iter(wanted.keys().cloned()), Relocation::new(root, self.path));
         self.parent.progress.start("Copying dependencies", 0);
-        let copy = |(path, reason): (&BString, &Reason)| {
-            let to = path::on_disk(self.draft, path);
-            copier.tree(&path::on_disk(root, path), &to, self.newest, self.parent.progress)?;
-            if *reason == Reason::Regenerable { relocation.fix(self.draft, &to) } else { Ok(Vec::new()) }
+        let copy = || {
+            copy::trees(root, self.draft, &paths, self.newest, self.parent.progress)?;
+            let built = wanted.iter().filter(|(_, reason)| **reason == Reason::Regenerable).collect();
+            work::map(true, built, |(path, _)| relocation.fix(self.draft, &path::on_disk(self.draft, path)))
         };
-        let copy_all = || crate::base::work::map(wanted.len() > 16, wanted.iter().collect(), copy);
-        let unfixed =
-            files::while_writable(self.draft, wanted.keys().map(|path| path::split(path).0), copy_all)?.concat();
+        let unfixed = files::while_writable(self.draft, paths.iter().map(|path| path::split(path).0), copy)?.concat();
         self.parent.progress.finish();
         if !unfixed.is_empty() {
             notes
                 .push(format!("these still name the parent, and may need reinstalling: {}", text::some_of(unfixed, 5)));
         }
         notes.extend(self.shared_target_dir());
-        Ok((wanted.into_keys().collect(), notes))
+        Ok((paths, notes))
     }
 
     /// The parent's files now.

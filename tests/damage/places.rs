@@ -1,7 +1,5 @@
 //! Plain folders, projects that are moved or copied, and a vault on another file system.
 
-use std::os::unix::fs::MetadataExt;
-
 use crate::{state::PRUNE, support::Project};
 
 #[test]
@@ -92,11 +90,7 @@ fn a_copy_starts_its_own_timeline() {
 #[test]
 fn a_vault_on_another_file_system() {
     let project = Project::busy();
-    let device = |path: &std::path::Path| path.metadata().unwrap().dev();
-    let Some(other) = tempfile::tempdir_in("/dev/shm").ok().filter(|dir| device(dir.path()) != device(&project.root))
-    else {
-        return eprintln!("skipped: /dev/shm is not another file system");
-    };
+    let Some(other) = project.other_file_system() else { return };
     let project = project.with_env("SNAPFORK_HOME", other.path().join("store"));
     project.git("gc -q");
     project.survives(&format!("git reset -q --hard HEAD~; git stash clear; {PRUNE}"));

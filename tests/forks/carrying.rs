@@ -79,3 +79,11 @@ fn a_target_directory_outside_the_fork_is_warned_of() {
     let project = Project::with_files(&[("Cargo.toml", "")]);
     project.with_env("CARGO_TARGET_DIR", project.base.join("shared")).snapfork("fork w").says("outside the fork");
 }
+
+#[test]
+fn dependencies_deeper_than_a_path_can_name_come_along() {
+    let (project, name) = (Project::basic(), "n".repeat(200));
+    let descend = |step: &str| format!("cd node_modules; for n in $(seq 25); do {step} cd -P {name}; done");
+    project.sh(&format!("mkdir node_modules; {}; echo bottom >f", descend(&format!("mkdir {name};"))));
+    assert_eq!(project.fork("w").sh(&format!("{}; cat f", descend(""))), "bottom");
+}

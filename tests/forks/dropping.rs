@@ -113,6 +113,38 @@ fn changes_that_no_snapshot_holds_stop_a_drop() {
 }
 
 #[test]
+fn no_clock_can_hide_a_change_that_no_snapshot_holds() {
+    let project = Project::basic();
+    project.configure("[capture]\nexclude = ['data', '*.bin']");
+    project.sh("mkdir -p data/sub; echo 1 >data/sub/x; echo 1 >data/y; echo 1 >old.bin");
+    let changes = [
+        ("echo 2 >data/sub/x", "data"),
+        ("rm data/y", "data"),
+        ("chmod +x old.bin", "old.bin"),
+        ("echo 2 >../2; touch -r old.bin ../2; mv ../2 old.bin", "old.bin"),
+        ("echo 1 >new.bin; touch -d 2020-01-01 new.bin", "new.bin"),
+    ];
+    for (change, path) in changes {
+        let fork = project.fork("w");
+        // As if the file system's clock were far behind the system's.
+        project.sh(&format!("sed -i.old 's/\"created\":/&9/' '{}'/timelines/*/fork.json", project.vault().display()));
+        project.snapfork("drop w --dry-run");
+        fork.sh(change);
+        project.try_snapfork("drop w").exits(1).says(&format!("no snapshot holds: {path}\n"));
+        project.snapfork("drop w --force");
+    }
+}
+
+#[test]
+fn a_fork_with_no_note_of_its_copies_takes_them_all_for_changed() {
+    let project = Project::basic();
+    project.configure("[capture]\nexclude = ['*.bin']");
+    project.sh("echo 1 >old.bin; snapfork fork w");
+    project.sh(&format!("rm '{}'/timelines/*/copies.json", project.vault().display()));
+    project.try_snapfork("drop w").exits(1).says("no snapshot holds: old.bin");
+}
+
+#[test]
 fn merged_is_judged_by_content_so_a_squash_counts() {
     let project = Project::basic();
     project.fork("squashed").sh("echo 2 >a; git commit -qam work");

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use crate::support::{Project, tree::assert_same};
+use crate::support::{Project, noise, tree::assert_same};
 
 const EVERY_KIND_OF_WORK: &str = r#"
     mkdir -p src/deep empty; echo 1 >src/deep/f; echo 1 >gone; echo 1 >moved; git add .; git commit -qm more
@@ -287,9 +287,47 @@ fn the_files_of_a_repository_that_the_fork_lacks_stay_private() {
 }
 
 #[test]
-fn a_deep_tree_needs_one_descriptor_for_each_level() {
+fn a_deep_and_wide_tree_needs_few_descriptors() {
     let (project, deep) = (Project::basic(), "d/".repeat(150) + "file");
     project.write(&deep, "bottom");
-    project.sh("ulimit -n 256; snapfork fork f");
-    assert_eq!(project.read(format!("../app.forks/f/{deep}")), "bottom");
+    project.sh("for n in $(seq 300); do echo $n >d/$n; done; snapfork snap; ulimit -n 64; snapfork fork f");
+    assert_is_a_copy(&project.at("../app.forks/f"), &project);
+}
+
+#[test]
+fn random_trees_are_copied_exactly_and_every_later_change_is_seen() {
+    for seed in 0..4 {
+        let (project, mut rng) = (Project::basic(), fastrand::Rng::with_seed(seed));
+        let (mut dirs, mut files) = (vec!["src".to_owned(), "node_modules".to_owned()], Vec::new());
+        for at in 0..12 {
+            let dir = format!("{}/d{at}", rng.choice(&dirs).unwrap());
+            // On both sides of what one thread takes of a directory.
+            for file in 0..rng.choice([1, 3, 127, 128, 260]).unwrap() {
+                let len = if rng.u8(..20) == 0 { rng.usize(30_000..70_000) } else { rng.usize(..40) };
+                files.push(format!("{dir}/f{file}"));
+                project.write(files.last().unwrap(), noise(rng.u64(..), len));
+            }
+            project.sh(&format!("ln -s f0 {dir}/link; chmod {} {dir}/f0", rng.choice([600, 644, 755]).unwrap()));
+            dirs.push(dir);
+        }
+        let modes = dirs[2..].iter().map(|dir| format!("chmod {} {dir}", rng.choice([555, 700, 775]).unwrap()));
+        project.sh(&modes.collect::<Vec<_>>().join("; "));
+        // A stamp from the future is no evidence, so these come from the vault.
+        project.sh(&format!("touch -d '5 seconds' {}", rng.choose_multiple(files.iter().cloned(), 20).join(" ")));
+
+        let fork = project.fork("w");
+        assert_is_a_copy(&fork, &project);
+        assert_eq!(fork.snapfork("diff").stdout, "", "seed {seed}");
+        files.retain(|file| file.starts_with("src") && !fork.path(file).metadata().is_ok_and(|file| file.len() == 0));
+        let mut changed = rng.choose_multiple(files, 10);
+        for file in &changed {
+            let bytes = std::fs::read(fork.path(file)).unwrap();
+            fork.write(file, bytes.iter().map(|byte| !byte).collect::<Vec<_>>());
+        }
+        changed.sort();
+        let diff = fork.json("diff");
+        let seen = diff["changes"].as_array().unwrap().iter().map(|change| change["path"].as_str().unwrap());
+        assert_eq!(seen.collect::<Vec<_>>(), changed, "seed {seed}");
+        project.sh("chmod -R u+w . ../app.forks");
+    }
 }

@@ -87,3 +87,34 @@ fn a_submodule_can_be_forked_by_itself() {
     fork.sh("echo 3 >f; git commit -qam mine");
     assert_eq!((project.read("lib/f"), project.git("status --porcelain")), ("2\n".into(), "".into()));
 }
+
+#[test]
+fn a_fork_on_another_file_system_goes_through_its_whole_life() {
+    let project = with_submodule();
+    let Some(other) = project.other_file_system() else { return };
+    project.configure(&format!("[fork]\ndir = '{}'", other.path().display()));
+    project.sh("echo dirty >lib/g; git init -q nested; git -C nested commit -qm nested --allow-empty");
+    project.sh("mkdir node_modules; echo 1 >node_modules/m; echo staged >b; git add b");
+    let fork = project.fork("w");
+    assert!(fork.root.starts_with(other.path().canonicalize().unwrap()));
+    assert_same(&fork.tree(), &project.tree());
+    assert_eq!((fork.status(), fork.at("lib").status()), (project.status(), project.at("lib").status()));
+    assert_eq!(project.fork("clean --from HEAD").git("status --porcelain"), "");
+
+    fork.sh("echo 2 >a; snapfork snap");
+    let (files, status) = (fork.tree(), fork.status());
+    for damage in ["rm .git lib/.git a", "rm -rf nested/.git; echo junk >nested/.git", "rm -rf lib nested"] {
+        fork.sh(&format!("{damage}; snapfork undo"));
+        assert_same(&fork.tree(), &files);
+        assert_eq!(
+            (fork.status(), fork.git("-C nested log --format=%s")),
+            (status.clone(), "nested".into()),
+            "{damage}"
+        );
+    }
+    let said = project.snapfork("drop w").stdout;
+    assert_eq!(project.at(project.sh(said.split('`').nth(1).unwrap())).status(), status);
+    project.snapfork("merge w --drop");
+    assert_eq!(project.read("a"), "2\n");
+    project.fsck();
+}

@@ -136,6 +136,16 @@ impl Project {
         self.base.join("home")
     }
 
+    /// A scratch directory on another file system, where there is one.
+    pub fn other_file_system(&self) -> Option<tempfile::TempDir> {
+        let device = |path: &Path| std::os::unix::fs::MetadataExt::dev(&path.metadata().unwrap());
+        let other = tempfile::tempdir_in("/dev/shm").ok().filter(|dir| device(dir.path()) != device(&self.root));
+        if other.is_none() {
+            eprintln!("skipped: /dev/shm is not another file system");
+        }
+        other
+    }
+
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
         self.root.join(path)
     }

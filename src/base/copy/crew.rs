@@ -9,13 +9,10 @@ use std::{
     sync::OnceLock,
 };
 
-use super::{
+use crate::base::{
     error::{Error, Result},
     platform, work,
 };
-
-/// Two threads that copy into one directory mostly wait for each other, so each takes this many files.
-pub const RUN: usize = 128;
 
 /// Keeps a table within the 64 descriptors that it starts with.
 const MAX_SPENT: usize = 32;
@@ -36,7 +33,7 @@ pub fn close(file: impl Into<OwnedFd>) {
     });
 }
 
-/// Does the `first` job, and each one that a job hands on, until one fails.
+/// Does the `jobs`, and each one that a job hands on, until one fails.
 ///
 /// # Safety
 ///
@@ -45,9 +42,12 @@ pub fn close(file: impl Into<OwnedFd>) {
 pub unsafe fn run<J: Send>(
     shared: &[BorrowedFd],
     is_large: bool,
-    first: J,
+    mut jobs: Vec<J>,
     work: impl Fn(J, &mut dyn FnMut(J)) -> Result<()> + Sync,
 ) -> Result<()> {
+    if jobs.is_empty() {
+        return Ok(());
+    }
     let serve = |thread: rayon::ThreadBuilder| {
         // SAFETY: the thread runs only jobs, for which the caller vouches.
         SPENT.set(unsafe { platform::detach_descriptors(shared) }.then(Vec::new));
@@ -55,15 +55,15 @@ pub unsafe fn run<J: Send>(
         // The kernel would close them only after the thread is joined, and a file open for writing cannot be run.
         SPENT.take();
     };
-    let (mut due, failure) = (vec![first], OnceLock::new());
+    let failure = OnceLock::new();
     // In a large tree each thread waits now and then for the file system to read its bitmaps.
     let threads = rayon::ThreadPoolBuilder::new().num_threads(work::cores() + if is_large { 2 } else { 0 });
     let _ = threads.build_scoped(serve, |pool| {
-        pool.in_place_scope(|scope| due.drain(..).for_each(|job| spawn(scope, job, &work, &failure)))
+        pool.in_place_scope(|scope| jobs.drain(..).for_each(|job| spawn(scope, job, &work, &failure)))
     });
     // Without threads to be had, one follows the other.
-    while let Some(job) = due.pop() {
-        work(job, &mut |next| due.push(next))?;
+    while let Some(job) = jobs.pop() {
+        work(job, &mut |next| jobs.push(next))?;
     }
     failure.into_inner().map_or(Ok(()), Err)
 }

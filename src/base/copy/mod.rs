@@ -1,23 +1,31 @@
 //! Copies of files and trees: by reflink where the file system can, never by a link that two
 //! writers would share.
 
+mod crew;
+pub mod mirror;
+mod tree;
+
 use std::{
-    fs::{self, File},
+    fs::File,
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    path::Path,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use gix::bstr::ByteSlice;
 use rustix::fs::{AtFlags, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT};
 
-use super::{
-    error::{IoContext, Result},
-    path, platform,
-    progress::Progress,
-    stamp::{SECOND, Stamp},
-    work,
+pub use self::{
+    crew::close,
+    tree::{move_tree, trees},
 };
+use super::{
+    platform,
+    stamp::{SECOND, Stamp},
+};
+
+/// Two threads that copy into one directory mostly wait for each other, so each takes this many files.
+pub const RUN: usize = 128;
 
 #[cfg_attr(target_os = "macos", expect(clippy::useless_conversion, reason = "a mode has 16 bits there"))]
 pub fn mode(perm: u16) -> Mode {
@@ -34,9 +42,12 @@ pub fn open_dir(dir: impl AsFd, path: impl rustix::path::Arg) -> rustix::io::Res
     )
 }
 
-/// Like [`open_dir`], for a path from `root` that may be empty.
+/// Like [`open_dir`], for a path from `root` that may be empty, or longer than one call takes.
 pub fn open_below(root: impl AsFd, path: &[u8]) -> rustix::io::Result<OwnedFd> {
-    open_dir(root, if path.is_empty() { b"." } else { path })
+    match path.get(..libc::PATH_MAX as usize).and_then(|start| start.rfind_byte(b'/')) {
+        Some(end) => open_below(open_dir(root, &path[..end])?, &path[end + 1..]),
+        None => open_dir(root, if path.is_empty() { b"." } else { path }),
+    }
 }
 
 /// Opens a file to read, unless its last name is a symlink, and without waiting if it is a pipe.
@@ -90,65 +101,5 @@ impl Copier {
             platform::copy_bytes(from, &to, size)?;
         }
         Ok(to)
-    }
-
-    /// Copies a file, symlink or directory with its permissions and times, no time later than
-    /// `newest`. Sockets and devices are passed over, and so is what vanishes meanwhile.
-    pub fn tree(&self, from: &Path, to: &Path, newest: i64, progress: &dyn Progress) -> Result<()> {
-        let parent = |path: &Path| open_dir(rustix::fs::CWD, path.parent().unwrap_or(path)).cannot("open", path);
-        let name = |path: &'_ Path| path::bytes(path.file_name().unwrap_or_default().as_ref()).to_owned();
-        let job = Job { copier: self, newest, progress };
-        job.copy(parent(from)?.as_fd(), &name(from), parent(to)?.as_fd(), &name(to), from)
-    }
-}
-
-struct Job<'a> {
-    copier: &'a Copier,
-    newest: i64,
-    progress: &'a dyn Progress,
-}
-
-impl Job<'_> {
-    fn copy(&self, from: BorrowedFd, name: &[u8], to: BorrowedFd, new_name: &[u8], shown: &Path) -> Result<()> {
-        let Some(stamp) = Stamp::at(from, name).if_exists().cannot("read", shown)? else { return Ok(()) };
-        let mtime = stamp.mtime.min(self.newest);
-        self.progress.advance(1);
-        if stamp.is_file() {
-            let Some(input) = open_file(from, name).if_exists().cannot("read", shown)? else { return Ok(()) };
-            let copy = self.copier.file(&input, stamp.size, to, new_name, stamp.perm());
-            return copy.and_then(|file| finish(&file, stamp.perm(), Some(mtime))).cannot("copy", shown).map(drop);
-        }
-        if stamp.is_link() {
-            let target = rustix::fs::readlinkat(from, name, Vec::new()).cannot("read", shown)?;
-            rustix::fs::symlinkat(target, to, new_name).cannot("copy", shown)?;
-        } else if stamp.is_dir() {
-            rustix::fs::mkdirat(to, new_name, mode(0o700)).cannot("copy", shown)?;
-            let (source, copy) =
-                (open_dir(from, name).cannot("read", shown)?, open_dir(to, new_name).cannot("copy", shown)?);
-            let mut names = Vec::new();
-            platform::list(source.as_fd(), |name| names.push(name.to_bytes().to_owned())).cannot("list", shown)?;
-            names.retain(|name| name != b"." && name != b"..");
-            work::each(true, names, |name| {
-                self.copy(source.as_fd(), &name, copy.as_fd(), &name, &shown.join(path::os(&name)))
-            })?;
-            rustix::fs::fchmod(&copy, mode(stamp.perm())).cannot("copy", shown)?;
-        } else {
-            return Ok(());
-        }
-        rustix::fs::utimensat(to, new_name, &times(mtime), AtFlags::SYMLINK_NOFOLLOW).cannot("copy", shown)
-    }
-}
-
-/// Moves a file or directory, by copying if `to` is on another file system.
-pub fn move_tree(from: &Path, to: &Path) -> Result<()> {
-    match fs::rename(from, to) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
-            Copier::default().tree(from, to, i64::MAX, &super::progress::Silent)?;
-            File::open(to.parent().unwrap_or(to))
-                .and_then(|dir| platform::sync_file_system(&dir))
-                .cannot("sync", to)?;
-            if fs::remove_file(from).is_ok() { Ok(()) } else { super::durable::remove_tree(from) }
-        }
-        result => result.cannot("move", from),
     }
 }
