@@ -103,7 +103,7 @@ pub fn build(
             fs::set_permissions(&fork.path, root.permissions()).cannot("write", &fork.path)?;
         }
         let (dirty, known) =
-            (unknown(&workspace, origin, &checkout, &carried)?, origin.state.map(|_| &checkout.written));
+            (unknown(parent, &workspace, origin, &checkout, &carried)?, origin.state.map(|_| &checkout.written));
         workspace.snapshot(cause(fork), Look { known, index: lent, publish: true, ..Look::at(dirty, Effort::Thorough) })
     };
     let (stepped, indexed) = work::join(first_step, give_index);
@@ -118,7 +118,7 @@ pub fn build(
         let changes = workspace.objects.diff(now, first.state.files)?;
         notes.extend(lockfiles::advice(changes.iter().map(|change| &change.path)));
     }
-    unsaved::note_copies(&workspace)?;
+    unsaved::note_copies(&parent.objects, &workspace)?;
     (fork.phase, fork.created) = (Phase::Live, base::system_now());
     parent.vault.save_fork(fork)?;
     notes.append(&mut workspace.warnings);
@@ -157,11 +157,17 @@ fn check_out(parent: &Workspace, origin: &Origin, draft: &Path, state_dir: &Path
 }
 
 /// The paths at which the new fork may differ from the cache that came with its files.
-fn unknown(fork: &Workspace, origin: &Origin, checkout: &Checkout, carried: &[BString]) -> Result<Dirty> {
+fn unknown(
+    parent: &Workspace,
+    fork: &Workspace,
+    origin: &Origin,
+    checkout: &Checkout,
+    carried: &[BString],
+) -> Result<Dirty> {
     let Some((memo, changed)) = fork.cache().memo().zip(checkout.changed.as_ref()) else {
         return Ok(Dirty::everything());
     };
-    let gaps = fork.objects.left_out(memo.state.files)?.into_iter().map(|(path, _)| path);
+    let gaps = parent.objects.left_out(memo.state.files)?.into_iter().map(|(path, _)| path);
     let git_dirs = memo.repos().chain(&origin.repos).map(|repo| path::join(&repo.path, b".git"));
     let mut dirty = Dirty::default();
     gaps.chain(git_dirs).chain(changed.iter().chain(carried).cloned()).for_each(|path| dirty.add(&path, Doubt::Tree));

@@ -16,7 +16,7 @@ use crate::{
         work,
     },
     capture::Effort,
-    ops::Workspace,
+    ops::{Workspace, snapshot::Look},
     vault::{
         Lock,
         forks::{Fork, Phase},
@@ -56,8 +56,9 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
     let rev = if let Start::Rev(rev) = request.start { Some(parent.resolve(rev)?) } else { None };
     let (is_dry_run, vault) = (parent.is_dry_run(), parent.vault.clone());
     // A sync also waits for all else that the disk has yet to store. This gets that over during the scan.
-    work::join(|| parent.snapshot_pending(Effort::Full), || is_dry_run || durable::sync(vault.dir()).is_ok()).0?;
-    parent.publish();
+    let settle_disk = || is_dry_run || durable::sync(vault.dir()).is_ok();
+    let (cause, look) = (parent.activity.suspect(), Look { publish: true, ..Look::everywhere(Effort::Full) });
+    work::join(|| parent.snapshot(cause, look), settle_disk).0?;
     parent.release_worktree();
 
     let head = parent.head.clone().expect("a snapshot was just taken");

@@ -20,6 +20,7 @@ use crate::{
     project::Project,
     vault::{
         forks::Fork,
+        objects::Objects,
         tree::{Entry, Reason},
     },
 };
@@ -30,7 +31,7 @@ pub(super) fn file(fork: &Project) -> PathBuf {
 }
 
 /// The left-out paths that nothing regenerates, each with a digest if all of it can be seen.
-fn at_risk(fork: &Workspace) -> Result<Vec<(BString, Entry, Option<u64>)>> {
+fn at_risk(objects: &Objects, fork: &Workspace) -> Result<Vec<(BString, Entry, Option<u64>)>> {
     let root = &fork.project.root;
     // A fork's files are dated in the past, so a write shows however coarse or wrong the clock is.
     let digest = |top: &BString| {
@@ -43,20 +44,22 @@ fn at_risk(fork: &Workspace) -> Result<Vec<(BString, Entry, Option<u64>)>> {
             Some(sum.wrapping_add(xxh3_64_with_seed(stamp.as_bytes(), name)))
         })
     };
-    let mut left_out = fork.objects.left_out(list::files_of(fork))?;
+    let mut left_out = objects.left_out(list::files_of(fork))?;
     left_out.retain(|(_, entry)| !matches!(entry.reason(), Some(Reason::Regenerable | Reason::Special)));
     work::map(true, left_out, |(path, entry)| Ok((path.clone(), entry, digest(&path))))
 }
 
-/// Notes what a fork begins with, once it has its first step.
-pub(super) fn note_copies(fork: &Workspace) -> Result<()> {
-    let digests: BTreeSet<u64> = at_risk(fork)?.into_iter().filter_map(|(.., digest)| digest).collect();
+/// Notes what a fork begins with, once it has its first step. The parent's `objects` have its trees at hand.
+pub(super) fn note_copies(objects: &Objects, fork: &Workspace) -> Result<()> {
+    let digests: BTreeSet<u64> = at_risk(objects, fork)?.into_iter().filter_map(|(.., digest)| digest).collect();
     if digests.is_empty() { Ok(()) } else { durable::write_json(&file(&fork.project), &digests) }
 }
 
 pub(super) fn changes(fork: &Workspace) -> Result<Vec<(BString, Entry)>> {
     let copies: BTreeSet<u64> = durable::read_json(&file(&fork.project)).ok().flatten().unwrap_or_default();
-    let changed = at_risk(fork)?.into_iter().filter(|(.., digest)| digest.is_none_or(|now| !copies.contains(&now)));
+    let changed = at_risk(&fork.objects, fork)?
+        .into_iter()
+        .filter(|(.., digest)| digest.is_none_or(|now| !copies.contains(&now)));
     Ok(changed.map(|(path, entry, _)| (path, entry)).collect())
 }
 
