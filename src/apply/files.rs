@@ -114,7 +114,7 @@ pub fn stage<'a>(
         tops.push((change, temporary));
     }
 
-    journal.temporaries = tops.iter().filter_map(|(_, temporary)| temporary.clone()).collect();
+    journal.temporaries.extend(tops.iter().filter_map(|(_, temporary)| temporary.clone()));
     journal.unlocked = Unlocked::among(root, tops.iter().map(|(change, _)| path::split(&change.path).0));
     journal.write(state_dir)?;
     journal.unlocked.iter().for_each(|dir| dir.set(root, 0o200));

@@ -10,6 +10,7 @@ use std::{
 use gix::bstr::BString;
 use serde::{Deserialize, Serialize};
 
+use super::{git::Action, rebuild::pointer_draft};
 use crate::{
     base::{
         codec, copy, durable,
@@ -61,8 +62,10 @@ fn file(state_dir: &Path) -> PathBuf {
 }
 
 impl Journal {
-    pub fn new(cause: Cause, after: u64) -> Self {
-        Journal { cause, after, temporaries: Vec::new(), unlocked: Vec::new() }
+    pub fn new(cause: Cause, after: u64, actions: &[Action]) -> Self {
+        let rebuilt = actions.iter().filter(|action| matches!(action, Action::Rebuild(_)));
+        let temporaries = rebuilt.map(|action| pointer_draft(action.state())).collect();
+        Journal { cause, after, temporaries, unlocked: Vec::new() }
     }
 
     /// A journal that is cut short was being written, so nothing had been touched yet.

@@ -2,6 +2,8 @@
 
 use std::{fs, path::Path};
 
+use gix::{bstr::BString, objs::CommitRefIter};
+
 use super::{
     git::{GitWriter, logged_roots},
     git_target::with_later_work,
@@ -20,11 +22,19 @@ use crate::{
         refs::{self, Refs},
         repo::Repo,
     },
-    vault::{closure, repo_state::RepoState},
+    vault::{
+        closure::{self, Root},
+        repo_state::RepoState,
+    },
 };
 
 /// Why a linked worktree is locked until it is whole.
 const HALF_MADE: &[u8] = b"snapfork is making it\n";
+
+/// Where a `.git` file is drafted: beside it, since the Git directory may be on another file system.
+pub(super) fn pointer_draft(state: &RepoState) -> BString {
+    path::join(&state.path, format!("{TEMPORARY_PREFIX}git").as_bytes())
+}
 
 impl GitWriter<'_> {
     /// Makes the Git directory that `state` describes, and points the working directory at it.
@@ -52,8 +62,7 @@ impl GitWriter<'_> {
             }
             (true, _) => {}
             (false, true) => {
-                self.give_index(state, self.begin_linked(state, None)?, known)?;
-                self.finish_linked(state)?;
+                self.finish_linked(state, self.give_index(state, self.begin_linked(state, None)?, known)?)?;
             }
             (false, false) => self.build(&repo, state, known, is_sound)?,
         }
@@ -68,8 +77,7 @@ impl GitWriter<'_> {
             // Relative within the project, as for a submodule, so that the project can move.
             let is_inside = repo.git_dir.starts_with(self.root) && !state.is_linked();
             let target = if is_inside { path::relative(&repo.work_dir, &repo.git_dir) } else { repo.git_dir.clone() };
-            // Drafted beside it: the Git directory may be on another file system.
-            let draft = repo.work_dir.join(format!("{TEMPORARY_PREFIX}git"));
+            let draft = path::on_disk(self.root, &pointer_draft(state));
             durable::Draft::with(draft, 0o666, &[b"gitdir: ", path::bytes(&target), b"\n"].concat())?
                 .commit(&dot_git)?;
         }
@@ -183,18 +191,29 @@ impl GitWriter<'_> {
     fn provide_for(&self, main: &Repo, state: &RepoState) -> Result<Index> {
         let index = self.objects.index(state)?;
         let mut roots = closure::index_roots(&index);
-        roots.extend(closure::target_roots(state.own.refs.values()).chain(state.shared.head.map(closure::Root::Any)));
+        roots.extend(closure::target_roots(state.own.refs.values()).chain(state.shared.head.map(Root::Any)));
         roots.extend(self.objects.operation_roots(&state.own.operation, state.hash())?);
         self.give_objects(main, state, roots, Trust::Refs).map(|()| index)
     }
 
     /// Writes the index of a worktree that was begun, with the stamps of the files that match it.
-    pub fn give_index(&self, state: &RepoState, index: Index, known: Stamps) -> Result<()> {
+    /// Returns its objects for [`Self::finish_linked`], unless HEAD has them all.
+    pub fn give_index(&self, state: &RepoState, index: Index, known: Stamps) -> Result<Vec<Root>> {
         let repo = self.repo(state);
-        Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)
+        let tree_of =
+            |id: gix::ObjectId| CommitRefIter::from_bytes(&self.objects.read(&id).ok()?, id.kind()).tree_id().ok();
+        let is_clean = index.tree().is_some_and(|tree| state.shared.head.and_then(tree_of) == Some(tree));
+        let staged = if is_clean { Vec::new() } else { closure::index_roots(&index) };
+        Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)?;
+        Ok(staged)
     }
 
-    pub fn finish_linked(&self, state: &RepoState) -> Result<()> {
-        remove_if_exists(self.repo(state).git_dir.join("locked"))
+    /// Unlocks the worktree. Until it had its index, nothing kept Git from pruning the `staged` objects.
+    pub fn finish_linked(&self, state: &RepoState, staged: Vec<Root>) -> Result<()> {
+        let repo = self.repo(state);
+        if !staged.is_empty() {
+            self.give_objects(&repo, state, staged, Trust::Refs)?;
+        }
+        remove_if_exists(repo.git_dir.join("locked"))
     }
 }

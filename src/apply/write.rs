@@ -67,8 +67,11 @@ impl<'a> Writer<'a> {
                 "the vault names an unsafe path: {}",
                 text::escape(item.path)
             );
-            let twin =
-                find(item.path).filter(|(_, has)| item.entry.content().is_some_and(|wanted| wanted.id == has.id));
+            // A link has the same id as a file that holds its target.
+            let twin = find(item.path).filter(|(stamp, has)| {
+                item.entry.content().is_some_and(|wanted| wanted.id == has.id)
+                    && stamp.is_link() == matches!(item.entry.body, Body::Link(_))
+            });
             by_dir.entry(path::split(&item.place).0).or_default().push((item, twin.map(|(stamp, _)| stamp)));
         }
         self.progress.start("Writing files", items.len() as u64);

@@ -83,7 +83,7 @@ pub fn build(
             Ok::<_, Error>((own, index.as_ref().filter(|_| can_lend).cloned(), index))
         },
     );
-    let (checkout, (own, lent, mut index), elapsed) = (checkout?, own?, started.elapsed());
+    let (checkout, (own, lent, index), elapsed) = (checkout?, own?, started.elapsed());
 
     let carry = Carry { parent, state: origin.state, draft: &draft, path: &fork.path, newest: checkout.mtime - SECOND };
     let (carried, mut notes) = carry.run()?;
@@ -93,9 +93,8 @@ pub fn build(
     workspace.adopt_cache();
     let cache = Cache::open(&workspace.project.state_dir(), workspace.vault.hash);
     let stamps = Stamps { cache: Some(&cache), written: Some(&checkout.written) };
-    let mut give_index = || own.as_ref().zip(index.take()).map(|(own, index)| writer.give_index(own, index, stamps));
-    lent.is_none().then(&mut give_index).flatten().transpose()?;
-    let first_step = || {
+    let give_index = || own.as_ref().zip(index).map(|(own, index)| writer.give_index(own, index, stamps)).transpose();
+    let mut first_step = |index| {
         let work_dirs = origin.repos.iter().map(|repo| repo.path.as_slice());
         let attach = || repos::attach(&writer, own.as_ref(), &origin.source, &origin.repos, stamps);
         files::while_writable(&fork.path, work_dirs, attach)?;
@@ -104,11 +103,15 @@ pub fn build(
         }
         let (dirty, known) =
             (unknown(parent, &workspace, origin, &checkout, &carried)?, origin.state.map(|_| &checkout.written));
-        workspace.snapshot(cause(fork), Look { known, index: lent, publish: true, ..Look::at(dirty, Effort::Thorough) })
+        workspace.snapshot(cause(fork), Look { known, index, publish: true, ..Look::at(dirty, Effort::Thorough) })
     };
-    let (stepped, indexed) = work::join(first_step, give_index);
-    stepped.and(indexed.transpose())?;
-    own.map(|own| writer.finish_linked(&own)).transpose()?;
+    let staged = if lent.is_some() {
+        let (stepped, staged) = work::join(|| first_step(lent), give_index);
+        stepped.and(staged)?
+    } else {
+        give_index().and_then(|staged| first_step(None).map(|_| staged))?
+    };
+    own.zip(staged).map(|(own, staged)| writer.finish_linked(&own, staged)).transpose()?;
 
     let (first, now) = (workspace.head.clone().expect("it has a step"), super::list::files_of(parent));
     if origin.state.is_none() {

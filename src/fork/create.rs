@@ -58,7 +58,9 @@ pub fn create(mut parent: Workspace, request: &Request) -> Result<Created> {
     // A sync also waits for all else that the disk has yet to store. This gets that over during the scan.
     let settle_disk = || is_dry_run || durable::sync(vault.dir()).is_ok();
     let (cause, look) = (parent.activity.suspect(), Look { publish: true, ..Look::everywhere(Effort::Full) });
-    work::join(|| parent.snapshot(cause, look), settle_disk).0?;
+    if work::join(|| parent.snapshot(cause, look), settle_disk).0?.step.is_none() {
+        parent.publish();
+    }
     parent.release_worktree();
 
     let head = parent.head.clone().expect("a snapshot was just taken");

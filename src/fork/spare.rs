@@ -109,7 +109,7 @@ fn update(workspace: &Workspace, spare: &Spare, files: ObjectId) -> Result<Check
     };
     let plan = Plan::new(&spare.dir, objects.diff(on_disk(state.files)?, on_disk(files)?)?, Vec::new(), Vec::new());
     let verified = files::verify(&spare.dir, &plan)?.ok().context("the spare has changed")?;
-    let mut journal = Journal::new(Cause::new(Kind::Fork, ""), 0);
+    let mut journal = Journal::new(Cause::new(Kind::Fork, ""), 0, &[]);
     let writer = Writer::new(objects, workspace.progress).dated(build::source_time());
     let mut staged = files::stage(&spare.dir, &plan, verified, &writer, (&mut journal, &spare_dir))?;
     ensure!(staged.commit(&mut journal)?.is_empty() && plan.kept.is_empty(), "the spare cannot be brought up to date");

@@ -176,7 +176,7 @@ impl Workspace<'_> {
         actions: &[Action],
     ) -> Result<(Vec<Kept>, Known)> {
         let (root, state_dir) = (&self.project.root, self.project.state_dir());
-        let mut journal = Journal::new(cause.clone(), self.timeline.last_number());
+        let mut journal = Journal::new(cause.clone(), self.timeline.last_number(), actions);
         let writer = Writer::new(&self.objects, self.progress);
         let mut staged = files::stage(root, plan, verified, &writer, (&mut journal, &state_dir)).inspect_err(|_| {
             self.progress.finish();

@@ -72,6 +72,11 @@ impl Index {
         self.file.into_parts().0
     }
 
+    /// The tree that it would commit, if Git has noted that.
+    pub fn tree(&self) -> Option<gix::ObjectId> {
+        self.file.tree().filter(|tree| tree.num_entries.is_some()).map(|tree| tree.id)
+    }
+
     pub fn all(&self) -> Range<usize> {
         0..self.file.entries().len()
     }

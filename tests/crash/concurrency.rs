@@ -47,6 +47,30 @@ fn beside_a_running_gc() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn what_a_fork_has_staged_outlives_a_gc_while_it_is_made() {
+    use crate::tracer::{Call, follow};
+
+    for options in ["", "--at 1"] {
+        let project = Project::basic();
+        project.sh("echo staged >b; git add b; git write-tree; echo other >b; snapfork snap; echo more >b");
+        let mut has_pruned = false;
+        let prune = |call: &Call| {
+            if matches!(call, Call::Rename(_, to) if to.ends_with("app.forks/w")) {
+                project.git("reset -q; git gc -q --prune=now");
+                project.try_sh("git cat-file -e $(echo staged | git hash-object --stdin)").exits(1);
+                has_pruned = true;
+            }
+            true
+        };
+        let Some(_) = follow(&project, &format!("fork w {options}"), prune) else { return };
+        assert!(has_pruned);
+        assert_eq!(project.at("../app.forks/w").git("commit -qm staged; git show HEAD:b"), "staged");
+        project.fsck();
+    }
+}
+
+#[test]
 fn a_file_that_keeps_changing_is_saved_whole_or_reported() {
     const SIZE: usize = 1 << 20;
     let project = Project::basic();

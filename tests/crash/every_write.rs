@@ -3,7 +3,7 @@
 use crate::{
     state::PRUNE,
     support::{Project, eventually, tree},
-    tracer::trace,
+    tracer::{Call, follow, trace},
 };
 
 /// `prepare` gives the project to run `args` in. `check` follows each kill, with no clean-up between.
@@ -139,6 +139,18 @@ fn an_undo_of_a_repository_made_anew() {
         "rm -rf .git/hooks; echo s >a; git stash -q; echo staged >b; git add b",
         "rm -rf .git a; git init -q --template=",
     );
+}
+
+#[test]
+fn an_undo_that_reconnects_a_submodule_and_is_not_repeated() {
+    let project = Project::basic();
+    project.sh("git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib lib");
+    project.agent_runs("rm lib/.git");
+    let goes_on = |call: &Call| !matches!(call, Call::Rename(_, to) if to.ends_with("lib/.git"));
+    let Some(trace) = follow(&project, "undo", goes_on) else { return };
+    assert!(trace.was_killed);
+    project.snap();
+    assert_no_litter(&project);
 }
 
 #[test]

@@ -159,6 +159,15 @@ fn filter() -> Vec<libc::sock_filter> {
 /// Runs snapfork, and kills it once it has made `allowed` changes and is about to make another.
 /// `None` if this system lets no process trace its children.
 pub fn trace(project: &Project, args: &str, allowed: usize) -> Option<Trace> {
+    let mut changes = 0;
+    follow(project, args, |call| {
+        changes += usize::from(!matches!(call, Call::Sync(_) | Call::SyncFileSystem));
+        changes <= allowed
+    })
+}
+
+/// Like [`trace`], but each call waits for `allows` to say whether snapfork may live on.
+pub fn follow(project: &Project, args: &str, mut allows: impl FnMut(&Call) -> bool) -> Option<Trace> {
     let mut command = project.command(BINARY);
     command.args(shlex::split(args).unwrap()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut filter = filter();
@@ -173,7 +182,7 @@ pub fn trace(project: &Project, args: &str, allowed: usize) -> Option<Trace> {
         })
     };
     let process = command.spawn().inspect_err(|error| eprintln!("skipped: cannot trace: {error}")).ok()?.id() as pid_t;
-    let (mut trace, mut changes) = (Trace { calls: Vec::new(), was_killed: false }, 0);
+    let mut trace = Trace { calls: Vec::new(), was_killed: false };
     loop {
         let mut status = 0;
         // SAFETY: `status` outlives the call. Other tests' children belong to other threads.
@@ -189,7 +198,7 @@ pub fn trace(project: &Project, args: &str, allowed: usize) -> Option<Trace> {
         let mut signal = libc::WSTOPSIG(status);
         if status >> 16 == libc::PTRACE_EVENT_SECCOMP {
             if let Some(call) = Stopped::at_entry(thread).and_then(|stopped| stopped.call()).filter(Call::has_effect) {
-                changes += usize::from(!matches!(call, Call::Sync(_) | Call::SyncFileSystem));
+                trace.was_killed |= !allows(&call);
                 trace.calls.push(call);
             }
             signal = 0;
@@ -199,7 +208,6 @@ pub fn trace(project: &Project, args: &str, allowed: usize) -> Option<Trace> {
             unsafe { libc::ptrace(libc::PTRACE_SETOPTIONS, thread, 0, options as usize) };
             signal = 0;
         }
-        trace.was_killed = changes > allowed;
         // SAFETY: no pointer is passed, and `process` is our child, not yet waited for.
         unsafe {
             if trace.was_killed {

@@ -154,6 +154,25 @@ fn at_gives_an_earlier_step_even_if_git_has_pruned_it() {
 }
 
 #[test]
+fn at_tells_a_link_from_a_file_that_holds_its_target() {
+    let project = Project::basic();
+    project.sh("ln -s a link; printf a >file");
+    let (step, files) = (project.snap(), project.tree());
+    // Dated in the past, so that the cache vouches for them.
+    project.sh("rm link file; printf a >link; ln -s a file; touch -ht 202001010000 link file; sleep 0.1");
+    assert_same(&project.fork(&format!("w --at {step}")).tree(), &files);
+}
+
+#[test]
+fn a_fork_publishes_what_its_parent_could_not() {
+    let project = Project::basic();
+    project.sh("snapfork snap; echo v2 >a; touch .git/SNAPFORK_HEAD.lock; snapfork snap; rm .git/SNAPFORK_HEAD.lock");
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "v1");
+    project.fork("w");
+    assert_eq!(project.git("show SNAPFORK_HEAD:a"), "v2");
+}
+
+#[test]
 fn a_fork_can_restore_a_step_that_it_inherited() {
     let project = Project::basic();
     let step = project.snap();

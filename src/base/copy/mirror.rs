@@ -36,7 +36,7 @@ impl<'a> Pair<'a> {
 /// # Safety
 ///
 /// Only [`Source::make_up`] may use a descriptor that it is not given and does not open, the standard
-/// three aside. No other method may keep one.
+/// three aside. That goes for whatever the other methods call, and none of them may keep one.
 pub unsafe trait Source: Sync {
     type Entry: Send;
 
