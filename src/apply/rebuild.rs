@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use gix::{bstr::BString, objs::CommitRefIter};
+use gix::bstr::BString;
 
 use super::{
     git::{GitWriter, logged_roots},
@@ -200,8 +200,7 @@ impl GitWriter<'_> {
     /// Returns its objects for [`Self::finish_linked`], unless HEAD has them all.
     pub fn give_index(&self, state: &RepoState, index: Index, known: Stamps) -> Result<Vec<Root>> {
         let repo = self.repo(state);
-        let tree_of =
-            |id: gix::ObjectId| CommitRefIter::from_bytes(&self.objects.read(&id).ok()?, id.kind()).tree_id().ok();
+        let tree_of = |commit| self.objects.tree_of(&commit).ok();
         let is_clean = index.tree().is_some_and(|tree| state.shared.head.and_then(tree_of) == Some(tree));
         let staged = if is_clean { Vec::new() } else { closure::index_roots(&index) };
         Locker::new(&repo, self.worktree).replace(&repo.index_path(), &self.index_bytes(state, index, known)?)?;

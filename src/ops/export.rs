@@ -141,7 +141,7 @@ impl Workspace<'_> {
     fn uncommitted(&self, state: &State, public: ObjectId) -> Result<(Vec<Change>, Vec<Change>)> {
         let mut base = self.vault.hash.empty_tree();
         if let Some(head) = state.head {
-            base = gix::objs::CommitRefIter::from_bytes(&self.objects.read(&head)?, head.kind()).tree_id()?;
+            base = self.objects.tree_of(&head)?;
         }
         let secrets = Patterns::secrets(&self.settings.capture);
         let files = self.objects.diff(base, public)?.into_iter();

@@ -150,6 +150,10 @@ impl Objects {
         self.copy_to(id, &mut data).map(|_| data)
     }
 
+    pub fn tree_of(&self, commit: &ObjectId) -> Result<ObjectId> {
+        Ok(gix::objs::CommitRefIter::from_bytes(&self.read(commit)?, commit.kind()).tree_id()?)
+    }
+
     pub fn size(&self, id: &ObjectId) -> Result<u64> {
         let on_disk = || locked(&self.on_disk).get(id).and_then(|path| path.metadata().ok()).map(|file| file.len());
         self.odb.size(id).or_else(on_disk).map_or_else(|| self.read(id).map(|data| data.len() as u64), Ok)
