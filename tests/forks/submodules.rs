@@ -118,3 +118,18 @@ fn a_fork_on_another_file_system_goes_through_its_whole_life() {
     assert_eq!(project.read("a"), "2\n");
     project.fsck();
 }
+
+#[test]
+fn what_goes_to_the_trash_from_another_file_system_arrives_whole() {
+    let project = Project::basic();
+    let Some(other) = project.other_file_system() else { return };
+    project.configure(&format!("[fork]\ndir = '{}'", other.path().display()));
+    let fork = project.fork("w");
+    fork.sh("git init -q nested; git -C nested commit -qm nested --allow-empty");
+    fork.sh("echo mine >nested/.git/note; chmod 400 nested/.git/note; ln -s note nested/.git/link; snapfork snap");
+    let before = fork.at("nested/.git").tree();
+    fork.snapfork("undo");
+    assert!(!fork.exists("nested/.git"));
+    let trashed = project.at(project.vault().join("trash")).sh("echo \"$PWD\"/*/.git");
+    assert_same(&project.at(trashed).tree(), &before);
+}
